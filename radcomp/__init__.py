@@ -1,0 +1,43 @@
+"""Measure the Rademacher complexity of a function class on your data.
+
+The names in ``__all__`` are the public interface. Each is imported on first use, because JAX is slow to load.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from radcomp.bounds import Bound as Bound
+    from radcomp.classes import FNN as FNN
+    from radcomp.classes import Linear as Linear
+    from radcomp.classes import Projection as Projection
+    from radcomp.classes import Transformer as Transformer
+    from radcomp.data.digits import digits as digits
+    from radcomp.errors import InputError as InputError
+    from radcomp.estimation.driver import estimate as estimate
+    from radcomp.estimation.result import Estimate as Estimate
+    from radcomp.solvers.projected import ProjectedAscent as ProjectedAscent
+
+_EXPORTS = {
+    "bounds": ["Bound"],
+    "classes": ["FNN", "Linear", "Projection", "Transformer"],
+    "data.digits": ["digits"],
+    "errors": ["InputError"],
+    "estimation.driver": ["estimate"],
+    "estimation.result": ["Estimate"],
+    "solvers.projected": ["ProjectedAscent"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'radcomp' has no attribute {name!r}")
+    return getattr(import_module(f"radcomp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from radcomp.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""Small array helpers that work without importing JAX."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Array = Any
+"""A NumPy array, or a JAX array where a solver runs the same code under ``jit``."""
+
+
+def namespace(*arrays: Array) -> Any:
+    """``jax.numpy`` if any argument is a JAX array, else ``numpy``."""
+    return next((a.__array_namespace__() for a in arrays if not isinstance(a, np.ndarray | np.generic | float)), np)
+
+
+def row_norms(x: Array) -> Array:
+    """Euclidean norms along the last axis, with no temporary of the size of ``x``."""
+    return np.sqrt(np.einsum("...d,...d->...", x, x))
+
+
+def pad_to(array: Array, shape: Sequence[int], dtype: Any = None) -> Array:
+    """``array`` in the leading corner of a new array of zeros."""
+    padded = np.zeros(shape, dtype or array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def power_of_two(size: float, most: int) -> int:
+    """The largest power of two that is at most ``size``, kept between 1 and ``most``."""
+    return min(most, 1 << max(int(size).bit_length() - 1, 0))

@@ -1,0 +1,46 @@
+"""What a bound is, and the register of rules that produce bounds for classes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from radcomp.bounds.sample import Sample
+from radcomp.classes import FunctionClass
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An upper bound, or a claimed one, on the complexity of one class on one sample."""
+
+    name: str
+    value: float
+    proved: bool
+    """Known to hold for these settings. This depends on assumptions alone, never on an estimate."""
+    formula: str = ""
+    caveat: str = ""
+    """Why it can fail, where it is not proved."""
+    refuted: bool = False
+    """The estimate's lower limit exceeds it."""
+
+    def judged(self, lower: float) -> "Bound":
+        """With the verdict filled in. The margin is for exact ties, which do occur."""
+        return replace(self, refuted=bool(lower > self.value + 1e-9 * abs(self.value)))
+
+
+Rule = Callable[[Any, Sample], Iterator[Bound]]
+_RULES: list[tuple[type[FunctionClass], Rule]] = []
+
+
+def rule(kind: type[FunctionClass]) -> Callable[[Rule], Rule]:
+    """Register a function that yields the bounds it has for a class of this ``kind``."""
+
+    def register(function: Rule) -> Rule:
+        _RULES.append((kind, function))
+        return function
+
+    return register
+
+
+def applicable(function_class: FunctionClass, sample: Sample) -> list[Bound]:
+    rules = [function for kind, function in _RULES if isinstance(function_class, kind)]
+    return [bound for function in rules for bound in function(function_class, sample)]

@@ -1,0 +1,92 @@
+"""What every function class provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from radcomp.arrays import Array, row_norms
+from radcomp.classes.problem import Problem
+from radcomp.classes.search import Search, Tools
+from radcomp.data.convert import with_rank
+
+
+class Fact(NamedTuple):
+    """A quantity that decides a result, for the table."""
+
+    symbol: str
+    value: float
+    meaning: str
+
+
+class Scaled(NamedTuple):
+    """An equivalent problem of moderate size. Its weights, times ``factors``, are weights of the original."""
+
+    function_class: Any
+    x: Array
+    factors: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionClass(ABC):
+    """A set of functions. Subclasses are frozen dataclasses whose fields are their settings."""
+
+    kind: ClassVar[str]
+    """The name on the command line."""
+    takes_tokens: ClassVar[bool] = False
+
+    @abstractmethod
+    def problem(self, x: Array) -> Problem:
+        """The definition of the class: all its parameters, and its outputs on ``x``."""
+
+    def check(self, x: Any) -> Array:
+        """The caller's data as the array that every other method takes."""
+        return with_rank("x", x, "(n, d)")
+
+    def sign_shape(self, x: Array) -> tuple[int, ...]:
+        return (len(x),)
+
+    def radius(self, x: Array) -> float:
+        """R, the largest norm of a row or token."""
+        return float(row_norms(x).max())
+
+    def scaled(self, x: Array) -> Scaled:
+        """What a solver is given. Homogeneous classes rescale to unit norms, so float32 is safe at any scale."""
+        return Scaled(self, x, {})
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        """The best way to the supremum. Called only on the result of ``scaled``."""
+        return tools.ascend(self.problem(x), starts=8, steps=100)
+
+    def facts(self, x: Array) -> list[Fact]:
+        return [Fact("R", self.radius(x), f"largest norm of a {'token' if self.takes_tokens else 'row'}")]
+
+    def notes(self) -> list[str]:
+        """Sentences for the table, on what can and cannot change the result."""
+        return []
+
+    def settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _set(self, **checked: Any) -> None:
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return all(np.array_equal(value, getattr(other, name)) for name, value in self.settings().items())
+
+    def __hash__(self) -> int:
+        return hash(self.kind)
+
+    def __repr__(self) -> str:
+        shown = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, np.ndarray):
+                shown.append(f"{field.name}=<array {value.shape}>")
+            elif field.default is MISSING or value != field.default:
+                shown.append(f"{field.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"

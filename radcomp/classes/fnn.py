@@ -1,0 +1,131 @@
+"""Feedforward ReLU networks, and the much smaller networks that attain their supremum."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.classes.base import Scaled
+from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Narrowing, Trunk
+from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
+from radcomp.classes.search import Search, Tools, best_of
+from radcomp.classes.shared_head import shared_head
+from radcomp.errors import InputError, check_count, check_real
+
+NARROW = 4
+"""The width of the inner layers in the search for what depth adds to one neuron."""
+
+
+def _features(depth: int, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    for layer in range(1, depth + 1):
+        inputs = relu(weights[f"W_{layer}"] @ inputs)
+    return inputs
+
+
+def _entries(value: Any) -> tuple[Any, ...] | None:
+    """The entries of a sequence, or None for a single value."""
+    is_sequence = isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+    return tuple(value) if is_sequence else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FNN(Headed):
+    """x ↦ w · relu(W_L ⋯ relu(W_1 x)), with ‖W_l‖_F ≤ ``weight_bound`` and ‖w‖₂ ≤ ``head_bound``.
+
+    Args:
+        widths: The width of each hidden layer, so L = len(widths).
+        weight_bound: The paper's B_F: one bound for all hidden layers, or one for each.
+        head_bound: The paper's Λ.
+    """
+
+    widths: Sequence[int]
+    weight_bound: float | Sequence[float] = 1.0
+    head_bound: float = 1.0
+
+    kind = "fnn"
+
+    def __post_init__(self) -> None:
+        widths, bounds = _entries(self.widths), _entries(self.weight_bound)
+        if widths == ():
+            raise InputError("widths is empty; give at least one hidden layer, such as (64,), or use Linear.")
+        self._set(
+            widths=tuple(check_count("an entry of widths", width) for width in widths or (self.widths,)),
+            head_bound=check_real("head_bound", self.head_bound),
+        )
+        if bounds is None:
+            self._set(weight_bound=check_real("weight_bound", self.weight_bound))
+        elif len(bounds) == self.depth:
+            self._set(weight_bound=tuple(check_real("an entry of weight_bound", bound) for bound in bounds))
+        else:
+            raise InputError(f"weight_bound has {len(bounds)} entries; give one number, or {self.depth}, one a layer.")
+
+    @property
+    def depth(self) -> int:
+        return len(self.widths)
+
+    @property
+    def layer_bounds(self) -> tuple[float, ...]:
+        bound = self.weight_bound
+        return tuple(bound) if isinstance(bound, Sequence) else (bound,) * self.depth
+
+    def trunk(self, x: Array) -> Trunk:
+        sizes = (x.shape[-1], *self.widths)
+        layout = {f"W_{i}": Block((sizes[i], sizes[i - 1]), bound) for i, bound in enumerate(self.layer_bounds, 1)}
+        return Trunk(Network(_features, (self.depth,)), layout, x.T, len(x), self.widths[-1])
+
+    def gain(self) -> float:
+        return math.prod(self.layer_bounds)
+
+    def scaled(self, x: Array) -> Scaled:
+        factors = {f"W_{i}": bound for i, bound in enumerate(self.layer_bounds, 1)} | {"w": self.head_bound}
+        return Scaled(replace(self, weight_bound=1.0, head_bound=1.0), x / (self.radius(x) or 1), factors)
+
+    def _lift(self, d: int, weights: Weights) -> Weights:
+        """Drop padded features, and pass the single output of a shallower trunk through the remaining layers."""
+        first = weights["W_1"][..., :d]
+        identities = {f"W_{i}": np.ones((*first.shape[:-2], 1, 1)) for i in range(2, self.depth + 1)}
+        return {**identities, **weights, "W_1": first}
+
+    def _narrowing(self, x: Array, widths: Sequence[int], starts: int, steps: int) -> Narrowing:
+        narrow = FNN(tuple(map(min, widths, self.widths)))
+        return Narrowing(narrow.trunk(padded(x)), partial(self._lift, x.shape[1]), starts, steps)
+
+    def _deeper(self, x: Array, effort: float) -> list[Narrowing]:
+        """Narrow networks that end in one neuron. They win rarely, mostly on few and symmetric points."""
+        if x.shape[1] == 1 or self.widths[0] == 1:
+            return []
+        few = len(x) <= 32
+        deepest = min(self.depth, 1 + math.ceil(effort) + few)
+        starts, steps = (32, 50) if few else (4, 28)
+        return [self._narrowing(x, (NARROW,) * (depth - 1) + (1,), starts, steps) for depth in range(2, deepest + 1)]
+
+    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+        single = [self._narrowing(x, (1,), starts=32, steps=50), *self._deeper(x, effort)]
+        if neurons == 1:
+            return single
+        wide = self._narrowing(x, (max(neurons, NARROW),) * self.depth, starts=8, steps=60)
+        return [wide] if self.depth == 1 and self.widths[0] >= neurons else [*single, wide]
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        def lift(weights: Weights) -> Weights:
+            return self._lift(x.shape[1], {"W_1": weights["v"][:, None], "w": weights["sign"][:, None]})
+
+        is_everything = self.depth == 1 or x.shape[1] == 1 or self.widths[0] == 1
+        neuron = tools.neuron(x).lifted(lift, keeps_exact=is_everything)
+        return best_of(neuron, *self.ascents(self._deeper(x, tools.effort), ONE_HEAD, tools))
+
+    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+        if heads.one_trunk:
+            return super().search_heads(x, heads, tools)
+        neurons = shared_head(tools.neuron(x, one_sided=True), two_rows=self.depth == 1 and self.widths[0] > 1)
+        neurons = neurons.lifted(partial(self._lift, x.shape[1]), keeps_exact=self.depth == 1)
+        deep = [self._narrowing(x, (NARROW,) * self.depth, starts=4, steps=60)] if self.depth > 1 else []
+        return best_of(neurons, *self.ascents(deep, heads, tools))
+
+    def notes(self) -> list[str]:
+        which = "Width" if self.depth == 1 else "The width of the last hidden layer"
+        return [f"{which} cannot matter here: under a Frobenius bound, one neuron attains the supremum."]

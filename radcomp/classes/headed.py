@@ -1,0 +1,118 @@
+"""Classes of the form w · features(x): a trunk that makes features, under a linear head."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from radcomp.arrays import Array, namespace
+from radcomp.balls import Ball, Euclidean
+from radcomp.classes.base import Fact, FunctionClass
+from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
+from radcomp.classes.search import Search, Tools, best_of
+
+
+@dataclass(frozen=True)
+class Trunk(Problem):
+    """A problem without its head: the network gives features of shape (..., width, n)."""
+
+    width: int
+
+
+class Narrowing(NamedTuple):
+    """A small trunk to search in place of the full one, and how to rewrite its weights as the full one's."""
+
+    trunk: Trunk
+    lift: Callable[[Weights], Weights]
+    starts: int
+    steps: int
+
+
+def _scalar_outputs(features: Network, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    return (weights["w"][..., None, :] @ features(weights, inputs, relu))[..., 0, :]
+
+
+def _target_outputs(
+    features: Network, targets: int, one_head: bool, one_trunk: bool, weights: Weights, inputs: Any, relu: Rectifier
+) -> Array:
+    heads = weights["w"][..., None, :] if one_head else weights["w"]
+    hidden = features(weights, inputs, relu)
+    outputs = heads @ hidden if one_trunk else (heads[..., None, :] @ hidden)[..., 0, :]
+    outputs = namespace(outputs).broadcast_to(outputs, (*outputs.shape[:-2], targets, outputs.shape[-1]))
+    return outputs.swapaxes(-1, -2)
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The head of a scalar class (no ``targets``), or the heads of several targets and how they are tied."""
+
+    targets: int | None = None
+    coupling: str = "shared"
+    one_trunk: bool = True
+
+    def on(self, trunk: Trunk, radius: float, ball: Ball) -> Problem:
+        head, layout = Block((trunk.width,), radius, ball, linear=True), trunk.layout
+        if self.targets is None:
+            network = Network(_scalar_outputs, (trunk.network,))
+        else:
+            network = Network(_target_outputs, (trunk.network, self.targets, self.coupling == "shared", self.one_trunk))
+            if self.coupling != "shared":
+                head = replace(head, shape=(self.targets, trunk.width), stacked=int(self.coupling == "separate"))
+            if not self.one_trunk:
+                layout = {
+                    name: replace(block, shape=(self.targets, *block.shape), stacked=block.stacked + 1)
+                    for name, block in layout.items()
+                }
+        return Problem(network, {**layout, "w": head}, trunk.inputs, trunk.rows)
+
+    @property
+    def neurons(self) -> int:
+        """How many neurons of a ReLU trunk's last layer can be of use to these heads."""
+        if self.targets is None:
+            return 1
+        if self.coupling == "separate" and self.one_trunk:
+            return self.targets
+        return 2 if self.coupling == "shared" and not self.one_trunk else 1
+
+
+ONE_HEAD = Heads()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Headed(FunctionClass):
+    """A scalar class that ``Projection`` can give several heads."""
+
+    @abstractmethod
+    def trunk(self, x: Array) -> Trunk: ...
+
+    @abstractmethod
+    def gain(self) -> float:
+        """The most by which the trunk can lengthen an input. The paper's A is this times R."""
+
+    def head(self) -> tuple[float, Ball]:
+        """The paper's Λ, and the ball that it scales."""
+        return self.settings()["head_bound"], Euclidean()
+
+    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+        """The trunks worth searching when the heads have use for only so many ``neurons``."""
+        return [Narrowing(self.trunk(x), dict, starts=8, steps=100)]
+
+    def ascents(self, narrowings: list[Narrowing], heads: Heads, tools: Tools) -> list[Search]:
+        return [
+            tools.ascend(heads.on(trunk, *self.head()), starts=starts, steps=steps).lifted(lift)
+            for trunk, lift, starts, steps in narrowings
+        ]
+
+    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+        """The search under heads that tie the targets together, so that they cannot be solved one at a time."""
+        return best_of(*self.ascents(self.narrowings(x, heads.neurons, tools.effort), heads, tools))
+
+    def problem(self, x: Array) -> Problem:
+        return ONE_HEAD.on(self.trunk(x), *self.head())
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        return best_of(*self.ascents(self.narrowings(x, 1, tools.effort), ONE_HEAD, tools))
+
+    def facts(self, x: Array) -> list[Fact]:
+        features = Fact("A", self.gain() * self.radius(x), "bound on the norm of the features under the head")
+        return [*super().facts(x), features]

@@ -1,0 +1,69 @@
+"""Linear functions, whose supremum is a dual norm."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.balls import Ball, Euclidean
+from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Trunk
+from radcomp.classes.problem import Network, Rectifier, Weights
+from radcomp.classes.search import Batch, Found, Search, Tools
+from radcomp.errors import check_real
+
+
+def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    return inputs
+
+
+def signed_sums(signs: Array, x: Array) -> Array:
+    """Σᵢ εᵢ xᵢ for each draw and target, in float64 and a block of rows at a time.
+
+    ``signs`` is (draws, n) or (draws, n, c), and ``x`` is (n, d) or (n, c, d).
+    """
+    total: Array = 0.0
+    step = max(2**22 // (signs.size // len(x)), 1)
+    for start in range(0, len(x), step):
+        block, rows = signs[:, start : start + step].astype(np.float64), x[start : start + step]
+        if x.ndim == 3:
+            total += (block.transpose(2, 0, 1) @ rows.swapaxes(0, 1)).swapaxes(0, 1)
+        else:
+            total += np.tensordot(block, rows, (1, 0))
+    return total
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Linear(Headed):
+    """x ↦ w·x with ‖w‖₂ ≤ ``bound``. Every supremum is exact: bound · ‖Σ εᵢxᵢ‖₂ / n."""
+
+    bound: float = 1.0
+
+    kind = "linear"
+
+    def __post_init__(self) -> None:
+        self._set(bound=check_real("bound", self.bound))
+
+    def head(self) -> tuple[float, Ball]:
+        return self.bound, Euclidean()
+
+    def trunk(self, x: Array) -> Trunk:
+        return Trunk(Network(_features), {}, np.moveaxis(x, 0, -1), len(x), x.shape[-1])
+
+    def gain(self) -> float:
+        return 1.0
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        return self.search_heads(x, ONE_HEAD, tools)
+
+    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+        head = heads.on(self.trunk(x), *self.head()).layout["w"]
+
+        def run(batch: Batch) -> Found:
+            sums = signed_sums(batch.signs, x)
+            if heads.targets and heads.coupling == "shared":
+                sums = sums.sum(1)
+            w = head.radius * head.ball.align(sums, head.rank)
+            return Found.exactly({"w": w}, (w * sums).reshape(len(w), -1).sum(1))
+
+        return Search("closed form", run)

@@ -1,0 +1,101 @@
+"""The paper's projection class: one scalar function on pairs (target, example)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from radcomp.arrays import Array
+from radcomp.balls import Euclidean
+from radcomp.classes.base import Fact, FunctionClass, Scaled
+from radcomp.classes.headed import Headed, Heads
+from radcomp.classes.linear import Linear
+from radcomp.classes.problem import Problem, Weights
+from radcomp.classes.search import Batch, Search, Tools
+from radcomp.data.convert import with_rank
+from radcomp.errors import InputError, check_choice, check_count
+
+HEADS = ("separate", "shared", "joint")
+TRUNKS = ("separate", "shared")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Projection(FunctionClass):
+    """(j, x) ↦ f_j(x) for c targets, with signs of shape (n, c) and the factor 1/(nc).
+
+    Args:
+        base: The class of each f_j. ``Linear`` means fixed features, which may be (n, d) or (n, c, d).
+        targets: c.
+        heads: "separate" (‖w_j‖ ≤ Λ each, as in the paper's text), "shared" (one w) or "joint" (‖W‖_F ≤ Λ).
+        trunk: "separate" (hidden layers for each target) or "shared" (one set for all).
+    """
+
+    base: Headed
+    targets: int
+    heads: str = "separate"
+    trunk: str = "separate"
+
+    kind = "projection"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.base, Headed):
+            raise InputError(f"base is {self.base!r}; give a class with a linear head: Linear, FNN or Transformer.")
+        self._set(targets=check_count("targets", self.targets))
+        check_choice("heads", self.heads, HEADS)
+        check_choice("trunk", self.trunk, TRUNKS)
+
+    @property
+    def takes_tokens(self) -> bool:  # type: ignore[override]
+        return self.base.takes_tokens
+
+    @property
+    def fixed_features(self) -> bool:
+        return isinstance(self.base, Linear)
+
+    def check(self, x: Any) -> Array:
+        if not self.fixed_features:
+            return self.base.check(x)
+        x = with_rank("x", x, "(n, d)", "(n, c, d)")
+        if x.ndim == 3 and x.shape[1] != self.targets:
+            raise InputError(
+                f"x has features for {x.shape[1]} targets, but targets is {self.targets}; make them agree."
+            )
+        return x
+
+    def _heads(self, x: Array) -> Heads:
+        return Heads(self.targets, self.heads, x.ndim == 2 if self.fixed_features else self.trunk == "shared")
+
+    def sign_shape(self, x: Array) -> tuple[int, ...]:
+        return (len(x), self.targets)
+
+    def radius(self, x: Array) -> float:
+        return self.base.radius(x)
+
+    def problem(self, x: Array) -> Problem:
+        return self._heads(x).on(self.base.trunk(x), *self.base.head())
+
+    def scaled(self, x: Array) -> Scaled:
+        base, x, factors = self.base.scaled(x)
+        return Scaled(replace(self, base=base), x, factors)
+
+    def _separately(self, weights: Weights, values: Array) -> tuple[Weights, Array]:
+        """Suprema over separate trunks add; a joint bound gives each head a length in proportion to its value."""
+        if self.heads == "separate":
+            return weights, values.sum(1)
+        shares = Euclidean().align(values, 1)
+        return weights | {"w": weights["w"] * shares[..., None]}, (shares * values).sum(1)
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        if self.fixed_features or (self.trunk == "separate") == (self.heads == "shared"):
+            return self.base.search_heads(x, self._heads(x), tools)
+        scalar = self.base.search(x, tools)
+        if self.trunk == "separate":
+            return scalar.by_target(self._separately)
+        # One function serves every target, so only the sum of each example's signs matters.
+        return Search(scalar.name, lambda batch: scalar.run(Batch(batch.signs.sum(-1), batch.keys)))
+
+    def facts(self, x: Array) -> list[Fact]:
+        return self.base.facts(x)
+
+    def notes(self) -> list[str]:
+        if self.targets == 1 or self.heads == "joint" or self.heads == self.trunk:
+            return self.base.notes()
+        return []

@@ -1,0 +1,157 @@
+"""The one-layer Transformer of section 5.2 of the paper, read at its [CLS] position."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from radcomp.arrays import Array, namespace
+from radcomp.balls import Euclidean
+from radcomp.classes.base import Fact, Scaled
+from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
+from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
+from radcomp.classes.search import Search, Tools
+from radcomp.classes.witness import BASIS
+from radcomp.data.convert import with_rank
+from radcomp.errors import InputError, check_count, check_real
+
+SOFT_LOGITS = 8.0
+"""A search begins with logits no larger than this, where the softmax still has a useful gradient."""
+HARD_LOGITS = 1e9
+"""The search stops at logits of this size: attention is hard by then, and float32 would soon overflow."""
+
+
+def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    tokens, query = inputs["tokens"], inputs["query"]  # (d, T, n) and (d,)
+    xp = namespace(tokens, weights["W_QK"])
+
+    def scores(rows: Array) -> Array:
+        return (rows @ tokens.reshape(len(tokens), -1)).reshape(*rows.shape[:-1], *tokens.shape[1:])
+
+    logits = scores(query[None] @ weights["W_QK"])
+    attention = xp.exp(logits - logits.max(-2, keepdims=True))
+    if weights["W_V"].shape[-1] <= len(tokens):
+        hidden = (attention * scores(weights["W_V"].swapaxes(-1, -2))).sum(-2)
+    else:  # a wide layer is cheaper after pooling
+        hidden = weights["W_V"].swapaxes(-1, -2) @ (attention * tokens).sum(-2)
+    return weights["W_C"].swapaxes(-1, -2) @ relu(hidden / attention.sum(-2))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transformer(Headed):
+    """X ↦ w · W_Cᵀ relu(W_Vᵀ Xᵀ softmax(X W_QKᵀ x_cls)) for a sequence X of T tokens, with Frobenius bounds.
+
+    Args:
+        width: k, the columns of W_V (d, k) and the rows of W_C (k, d).
+        qk_bound: B_WQK, the bound on W_QK (d, d).
+        value_bound: B_WV.
+        output_bound: B_WC.
+        head_bound: B_w.
+        cls_token: The fixed x_cls, by default a constant vector of norm R. It is not attended to unless you
+            also make it a token of every sequence.
+    """
+
+    width: int
+    qk_bound: float = 1.0
+    value_bound: float = 1.0
+    output_bound: float = 1.0
+    head_bound: float = 1.0
+    cls_token: Array | None = None
+
+    kind = "transformer"
+    takes_tokens = True
+
+    def __post_init__(self) -> None:
+        self._set(width=check_count("width", self.width))
+        for name in ("qk_bound", "value_bound", "output_bound", "head_bound"):
+            self._set(**{name: check_real(name, getattr(self, name))})
+        if self.cls_token is not None:
+            self._set(cls_token=with_rank("cls_token", self.cls_token, "(d,)"))
+
+    def check(self, x: Any) -> Array:
+        x = with_rank("x", x, "(n, T, d)")
+        if self.cls_token is not None and len(self.cls_token) != x.shape[-1]:
+            raise InputError(f"cls_token has {len(self.cls_token)} entries; give {x.shape[-1]}, the size of a token.")
+        return x
+
+    def radius(self, x: Array) -> float:
+        return max(super().radius(x), 0.0 if self.cls_token is None else math.hypot(*self.cls_token))
+
+    def query(self, x: Array) -> Array:
+        """x_cls."""
+        d = x.shape[-1]
+        return np.full(d, self.radius(x) / math.sqrt(d)) if self.cls_token is None else self.cls_token
+
+    def _trunk(self, x: Array, query: Array, qk_bound: float, width: int, outputs: int) -> Trunk:
+        d, logit_scale = x.shape[-1], math.hypot(*query) * super().radius(x)
+        layout = {
+            "W_QK": Block((len(query), d), qk_bound, first_radius=SOFT_LOGITS / logit_scale if logit_scale else None),
+            "W_V": Block((d, width), self.value_bound),
+            "W_C": Block((width, outputs), self.output_bound),
+        }
+        return Trunk(Network(_features), layout, {"tokens": np.ascontiguousarray(x.T), "query": query}, len(x), outputs)
+
+    def trunk(self, x: Array) -> Trunk:
+        return self._trunk(x, self.query(x), self.qk_bound, self.width, x.shape[-1])
+
+    def gain(self) -> float:
+        return self.output_bound * self.value_bound
+
+    def scaled(self, x: Array) -> Scaled:
+        """At unit tokens and a unit x_cls, the norms enter only through the largest logit."""
+        query, tokens = self.query(x), super().radius(x) or 1.0
+        unit_logit = math.hypot(*query) * tokens
+        logit = min(self.qk_bound * unit_logit, HARD_LOGITS)
+        unit = Transformer(self.width, logit, cls_token=Euclidean().align(query, 1))
+        factors = {"W_V": self.value_bound, "W_C": self.output_bound, "w": self.head_bound}
+        return Scaled(unit, x / tokens, factors | {"W_QK": 1 / unit_logit if unit_logit else 0.0})
+
+    def _lift(self, x: Array, weights: Weights) -> Weights:
+        """W_QK acts only through u = W_QKᵀ x_cls, so it is the outer product of the unit x_cls and u."""
+        d, u = x.shape[-1], weights["W_QK"]
+        basis = np.broadcast_to(self.query(x)[:, None], (*u.shape[:-2], d, 1))
+        return {**weights, "W_QK": u[..., :d], "W_QK" + BASIS: basis, "W_V": weights["W_V"][..., :d, :]}
+
+    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+        width = min(neurons, self.width)
+        trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(width, x.shape[-1]))
+        return [
+            Narrowing(
+                trunk,
+                partial(self._lift, x),
+                starts=12 if self.qk_bound <= 1 else 32 if self.qk_bound <= SOFT_LOGITS else 64,
+                steps=48,
+            )
+        ]
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        if self.qk_bound > 0 and (x != x[:, :1]).any():
+            return super().search(x, tools)
+
+        def lift(weights: Weights) -> Weights:
+            v, sign = weights["v"], weights["sign"][:, None]
+            return self._lift(
+                x, {"W_QK": 0 * v[:, None], "W_V": v[..., None], "W_C": np.ones((len(v), 1, 1)), "w": sign}
+            )
+
+        return tools.neuron(x.mean(1)).lifted(lift)  # attention cannot change the mean token
+
+    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+        if heads.one_trunk:
+            return super().search_heads(x, heads, tools)
+
+        def combine(weights: Weights, values: Array) -> tuple[Weights, Array]:
+            """Each trunk's W_C takes over the sign of its head, after which all heads are the same."""
+            absorbed = {"W_C": weights["W_C"] * weights["w"][..., None], "w": np.ones((len(values), 1))}
+            return weights | absorbed, values.sum(1)
+
+        return self.search(x, tools).by_target(combine)
+
+    def facts(self, x: Array) -> list[Fact]:
+        beta = self.qk_bound * self.radius(x) ** 2
+        return [*super().facts(x), Fact("B_WQK·R²", beta, "bound on the attention logits")]
+
+    def notes(self) -> list[str]:
+        return ["Width cannot matter here: under Frobenius bounds, one hidden neuron attains the supremum."]

@@ -1,0 +1,1 @@
+"""From files and users' objects to clean float64 arrays."""

@@ -1,0 +1,16 @@
+"""The bundled sample. Its source and licence are in digits.txt."""
+
+from importlib.resources import files
+
+import numpy as np
+
+from radcomp.arrays import Array
+
+
+def digits() -> tuple[Array, Array]:
+    """The UCI handwritten digits: pixels (1797, 64) from 0 to 16, and 0/1 labels (1797, 10), one column a digit.
+
+    ``x.reshape(-1, 8, 8)`` reads each image as a sequence of 8 rows.
+    """
+    with files("radcomp.data").joinpath("digits.npz").open("rb") as file, np.load(file) as archive:
+        return archive["pixels"].astype(np.float64), np.eye(10)[archive["digit"]]

@@ -1,0 +1,48 @@
+"""The one error for bad input, and the argument checks that raise it."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+
+class InputError(ValueError):
+    """Something the caller gave cannot be used. The message names the cause and the fix."""
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def check_real(name: str, value: Any, least: float = 0.0, *, finite: bool = True) -> float:
+    """``value`` as a float of at least ``least``."""
+    value = _scalar(value)
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not float(value) >= least or (finite and math.isinf(value)):
+        raise InputError(f"{name} is {value!r}; give a {'finite ' if finite else ''}number of at least {least:g}.")
+    return float(value)
+
+
+def check_share(name: str, value: Any, example: float) -> float:
+    """``value`` as a float strictly between 0 and 1."""
+    value = _scalar(value)
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} is {value!r}; give a number strictly between 0 and 1, such as {example}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int = 2**63 - 1) -> int:
+    """``value`` as an int from ``least`` to ``most``."""
+    value = _scalar(value)
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} is {value!r}; give a whole number of at least {least}.")
+    if int(value) > most:
+        raise InputError(f"{name} is {value:,}, past the limit; give at most {most:,}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, options: Collection[str]) -> str:
+    """``value`` if it is one of ``options``."""
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} is {value!r}; choose one of {', '.join(map(repr, options))}.")
+    return value

@@ -1,0 +1,83 @@
+"""A report as plain data, and its rendering for a terminal and a notebook. Every string stays text."""
+
+import html
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+
+class Alert(str):
+    """A string to show with emphasis."""
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def number(value: float) -> str:
+    return f"{value:.4g}" if math.isfinite(value) else "–"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
+def printable(text: str) -> str:
+    """``text`` with control characters spelled out, so that a name from a file cannot steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _styled(text: str, style: str = "") -> Text:
+    return Text(printable(text), "bold red" if isinstance(text, Alert) else style)
+
+
+def _tagged(tag: str, text: str) -> str:
+    inner = html.escape(printable(text))
+    inner = f"<strong>{inner}</strong>" if isinstance(text, Alert) else inner
+    return f'<{tag} style="text-align:left">{inner}</{tag}>'
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    parts: Sequence[Table | str]
+
+    def show(self, console: Console) -> None:
+        console.print(_styled(self.title, "bold"))
+        for part, before in zip(self.parts, [self.title, *self.parts], strict=False):
+            if isinstance(part, Table) or isinstance(before, Table):
+                console.print()
+            if not isinstance(part, Table):
+                console.print(_styled(part))
+                continue
+            table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+            for header, *cells in zip(part.headers, *part.rows, strict=True):
+                is_prose = any(" " in cell for cell in cells)
+                table.add_column(_styled(header), no_wrap=not is_prose and " " not in header, overflow="fold")
+            for row in part.rows:
+                table.add_row(*map(_styled, row))
+            console.print(table)
+
+    def text(self) -> str:
+        buffer = io.StringIO()
+        self.show(Console(file=buffer, width=110, color_system=None, force_jupyter=False))
+        return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+    def html(self) -> str:
+        pieces = [_tagged("p", Alert(self.title))]
+        for part in self.parts:
+            if isinstance(part, Table):
+                rows = [[_tagged("th", cell) for cell in part.headers]]
+                rows += [[_tagged("td", cell) for cell in row] for row in part.rows]
+                pieces.append("<table>" + "".join(f"<tr>{''.join(row)}</tr>" for row in rows) + "</table>")
+            else:
+                pieces.append(_tagged("p", part))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'

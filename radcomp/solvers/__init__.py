@@ -1,0 +1,1 @@
+"""The supremum for given signs: one algorithm a file."""

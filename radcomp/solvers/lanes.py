@@ -1,0 +1,41 @@
+"""Run a compiled search over any number of draws, a fixed number at a time."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from radcomp.arrays import Array, pad_to, power_of_two
+from radcomp.classes.search import Batch
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def lane_size(numbers_per_draw: int) -> int:
+    """How many draws one call searches. It depends on the problem alone, so the number of draws never compiles."""
+    room, most = (2**22, 16) if on_cpu() else (2**29, 1024)
+    return power_of_two(room / numbers_per_draw, most)
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    """XLA leaves cores idle during the small operations of a step, so a few lanes run side by side."""
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if on_cpu() else 1, "radcomp")
+
+
+def run_in_lanes(program: Callable[[Array, Array], Any], batch: Batch, lane: int, rows: int) -> Any:
+    """``program(signs, keys)`` for all draws, as NumPy arrays. Missing draws and rows are filled with zero signs."""
+    draws = len(batch.keys)
+
+    def run(start: int) -> Any:
+        signs = pad_to(batch.signs[start : start + lane], (lane, rows, *batch.signs.shape[2:]), np.float32)
+        return jax.device_get(program(signs, pad_to(batch.keys[start : start + lane], (lane,))))
+
+    results = list(_workers().map(run, range(0, draws, lane)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:draws], *results)

@@ -1,0 +1,87 @@
+"""What the solvers for general problems share: the split into a compiled part and its arguments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights, relu
+from radcomp.classes.search import Batch, Found, Search
+from radcomp.solvers.lanes import lane_size, run_in_lanes
+from radcomp.solvers.race import Outcome
+from radcomp.solvers.random import noise
+
+
+class Numbers(NamedTuple):
+    """Everything about a problem that may change without compiling again."""
+
+    inputs: Any
+    radii: Weights
+    first_shares: Weights
+    """The share of each radius with which a search begins."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """The structure of a problem. Its points are weights divided by their radii, so they lie in unit balls."""
+
+    network: Network
+    blocks: tuple[tuple[str, Block], ...]
+
+    def each(self, method: str, point: Weights) -> Weights:
+        """Apply a method of each parameter's ball."""
+        return {
+            name: getattr(block.ball, method)(point[name], block.rank) for name, block in self.blocks if name in point
+        }
+
+    def starts(self, keys: Array, count: int) -> Weights:
+        """Random points on the boundary, with leading axes (draws, count)."""
+        random = {name: noise(keys, (count, *block.shape), salt) for salt, (name, block) in enumerate(self.blocks, 1)}
+        return self.each("align", random)
+
+    def outputs(self, point: Weights, numbers: Numbers, rectifier: Rectifier = relu) -> Array:
+        return self.network({name: numbers.radii[name] * a for name, a in point.items()}, numbers.inputs, rectifier)
+
+    def correlation(self, point: Weights, numbers: Numbers, signs: Array, rectifier: Rectifier = relu) -> Array:
+        return jnp.sum(signs * self.outputs(point, numbers, rectifier))
+
+
+@lru_cache(maxsize=256)
+def _footprint(program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> int:
+    """How many numbers one forward pass makes."""
+    point = {name: jax.ShapeDtypeStruct(block.shape, np.float32) for name, block in program.blocks}
+    trace = jax.make_jaxpr(program.outputs)(point, jax.tree.unflatten(structure, shapes)).jaxpr
+    moving, total = set(trace.invars[: len(point)]), 1
+    for equation in trace.eqns:
+        if any(isinstance(var, jax.extend.core.Var) and var in moving for var in equation.invars):
+            moving.update(equation.outvars)
+            total += sum(getattr(var.aval, "size", 0) for var in equation.outvars)
+    return total
+
+
+def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome]) -> Search:
+    """A search by ``climb(program, numbers, signs, keys)``. Its float32 points are made feasible in float64."""
+    layout = problem.layout
+    program = Program(problem.network, tuple(layout.items()))
+    radii = {key: block.radius for key, block in layout.items()}
+    shares = {
+        key: min(block.first_radius or np.inf, block.radius) / (block.radius or 1) for key, block in layout.items()
+    }
+    numbers = Numbers(problem.inputs, radii, shares)
+    numbers = jax.device_put(jax.tree.map(lambda a: np.asarray(a, np.float32, order="C"), numbers))
+    leaves, structure = jax.tree.flatten(numbers)
+    footprint = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
+    lane = lane_size(starts * footprint)
+
+    def run(batch: Batch) -> Found:
+        outcome = run_in_lanes(partial(climb, program, numbers), batch, lane, problem.rows)
+        point = {key: np.where(np.isfinite(a), a, 0).astype(np.float64) for key, a in outcome.weights.items()}
+        return outcome.found({key: radii[key] * a for key, a in program.each("shrink", point).items()})
+
+    return Search(name, run)

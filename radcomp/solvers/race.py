@@ -1,0 +1,136 @@
+"""Normalised ascent from many starts, the weaker of which are dropped early.
+
+A step moves each parameter toward the point of its unit ball that best aligns with the gradient, adds momentum
+and projects back, so there is no learning rate to tune. The step and the smoothing of the ReLU's derivative both
+shrink as the race goes on.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.classes.problem import Weights
+from radcomp.classes.search import Found
+
+MOMENTUM = 0.75
+STEP = (1.0, 0.06)
+SMOOTHING = (0.35, 0.02)
+"""The half-width of the ramp that stands in for the ReLU's derivative, over the pre-activations' root mean square."""
+FEW_ROWS = 128
+"""Up to this many rows, single kinks decide the maximum and steps are cheap, so the search is longer and finer."""
+
+
+class Plan(NamedTuple):
+    stages: tuple[tuple[int, int], ...]
+    """The starts and steps of each stage."""
+    reach: float
+    """How far the two schedules run: 1 ends at the second entries of STEP and SMOOTHING."""
+
+    @classmethod
+    def of(cls, starts: int, steps: int, effort: float, rows: int) -> "Plan":
+        """Effort is shared equally between more starts and more steps."""
+        few = rows <= FEW_ROWS
+        longer = math.sqrt(effort) * (2.5 if few else 1)
+        starts = math.ceil(starts * math.sqrt(effort) * (2 if few else 1))
+        shares = ((1, 0.17), (4, 0.28), (16, 0.55))
+        stages = tuple((math.ceil(starts / cut), math.ceil(steps * longer * share) + 1) for cut, share in shares)
+        return cls(stages, 1 + 0.35 * math.log2(max(longer, 1)))
+
+    @property
+    def starts(self) -> int:
+        return self.stages[0][0]
+
+
+class Clock(NamedTuple):
+    progress: Array
+    """From 0 at the first step to exactly 1 at the last."""
+    smoothing: Array
+    step: Array
+
+
+class Probe(NamedTuple):
+    """A look at the objective. Every array has the leading axes (draws, starts)."""
+
+    value: Array
+    direction: Any
+    weights: Weights
+    """The weights that attain ``value``."""
+
+
+class Outcome(NamedTuple):
+    weights: Weights
+    value: Array
+    gain: Array
+    lead: Array
+
+    def found(self, weights: Weights) -> Found:
+        """As a result with these ``weights``, and with gain and lead as shares of the value."""
+        value = self.value.astype(np.float64)
+        size = np.where(value > 0, value, np.inf)
+        gain, lead = (np.where(np.isfinite(gap), gap, 0) / size for gap in (self.gain, self.lead))
+        return Found(weights, value, np.zeros(len(value), bool), gain, lead)
+
+
+def _per_start(mask: Array, like: Array) -> Array:
+    return mask.reshape(mask.shape + (1,) * (like.ndim - mask.ndim))
+
+
+def _select(tree: Any, index: Array) -> Any:
+    return jax.tree.map(lambda a: a[jnp.arange(len(a))[:, None], index], tree)
+
+
+def keep_best(best: tuple[Array, Weights], value: Array, weights: Weights) -> tuple[Array, Weights]:
+    """The better of two (value, weights) for each start. NaN never wins."""
+    wins = value > best[0]
+    return jax.tree.map(lambda new, old: jnp.where(_per_start(wins, new), new, old), (value, weights), best)
+
+
+def winner(value: Array, weights: Weights, history: Array, lead: Array) -> Outcome:
+    """The best start of each draw. ``history`` is the best value after each step, (steps, draws)."""
+    weights = jax.tree.map(lambda a: a[:, 0], _select(weights, value.argmax(1)[:, None]))
+    return Outcome(weights, value.max(1), history[-1] - history[len(history) * 3 // 4 - 1], lead)
+
+
+def race(start: Any, probe: Callable[[Any, Clock, bool], Probe], project: Callable[[Any], Any], plan: Plan) -> Outcome:
+    """Climb from ``start``, a pytree with leading axes (draws, starts).
+
+    ``probe(point, clock, final)`` need give a true value only if ``final``; before that it only ranks starts.
+    """
+    progress = np.linspace(0, 1, sum(steps for _, steps in plan.stages), dtype=np.float32)
+    clocks = Clock(progress, *(first * (last / first) ** (progress * plan.reach) for first, last in (SMOOTHING, STEP)))
+
+    def advance(state: Any, clock: Clock, final: bool) -> tuple[Any, Probe]:
+        point, velocity = state
+        seen = probe(point, clock, final)
+        moved = project(
+            jax.tree.map(lambda p, g, v: p + clock.step * g + MOMENTUM * v, point, seen.direction, velocity)
+        )
+        return (moved, jax.tree.map(jnp.subtract, moved, point)), seen
+
+    def heat(state: Any, clock: Clock) -> tuple[Any, Array]:
+        state, seen = advance(state, clock, False)
+        return state, seen.value
+
+    def final(carry: Any, clock: Clock) -> tuple[Any, Array]:
+        state, seen = advance(carry[0], clock, True)
+        best = keep_best(carry[1], seen.value, seen.weights)
+        return (state, best), best[0].max(1)
+
+    state, done = (start, jax.tree.map(jnp.zeros_like, start)), 0
+    lead = jnp.zeros(len(jax.tree.leaves(start)[0]), jnp.float32)
+    for (starts, steps), (survivors, _) in zip(plan.stages, plan.stages[1:], strict=False):
+        state, values = jax.lax.scan(heat, state, Clock(*(part[done : done + steps] for part in clocks)))
+        ranked, order = jax.lax.top_k(jnp.where(jnp.isnan(values[-1]), -jnp.inf, values[-1]), starts)
+        state, done = _select(state, order[:, :survivors]), done + steps
+        if starts > 1:
+            lead = ranked[:, 0] - ranked[:, 1]
+
+    shapes = jax.eval_shape(lambda point: probe(point, Clock(*(part[0] for part in clocks)), True), state[0])
+    nothing = jax.tree.map(lambda a: jnp.full(a.shape, -jnp.inf, a.dtype), (shapes.value, shapes.weights))
+    (_, best), history = jax.lax.scan(final, (state, nothing), Clock(*(part[done:] for part in clocks)))
+    return winner(best[0], best[1], history, lead)
