@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.run
 	@$(BIN)/radcomp estimate digits --scale unit --class fnn --widths 64,64,64
 	@echo
-	@$(BIN)/radcomp estimate digits --scale unit --class transformer --qk-bound 0.1 --draws 128
+	@$(BIN)/radcomp estimate digits --scale unit --class transformer --qk-bound 0.05 --draws 128
 	@echo
 	@$(BIN)/radcomp estimate digits --scale unit --class projection --base linear
 
