@@ -10,24 +10,29 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from radcomp.bounds import Bound as Bound
+    from radcomp.bounds import upper_bounds as upper_bounds
     from radcomp.classes import FNN as FNN
     from radcomp.classes import Linear as Linear
     from radcomp.classes import Projection as Projection
     from radcomp.classes import Transformer as Transformer
     from radcomp.data.digits import digits as digits
     from radcomp.errors import InputError as InputError
-    from radcomp.estimation.driver import estimate as estimate
+    from radcomp.estimation.request import estimate as estimate
     from radcomp.estimation.result import Estimate as Estimate
     from radcomp.solvers.projected import ProjectedAscent as ProjectedAscent
+    from radcomp.storage.results import load as load
+    from radcomp.storage.verify import verify as verify
 
 _EXPORTS = {
-    "bounds": ["Bound"],
+    "bounds": ["Bound", "upper_bounds"],
     "classes": ["FNN", "Linear", "Projection", "Transformer"],
     "data.digits": ["digits"],
     "errors": ["InputError"],
-    "estimation.driver": ["estimate"],
+    "estimation.request": ["estimate"],
     "estimation.result": ["Estimate"],
     "solvers.projected": ["ProjectedAscent"],
+    "storage.results": ["load"],
+    "storage.verify": ["verify"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -33,3 +33,9 @@ def round_up(size: int, multiple: int) -> int:
 def power_of_two(size: float, most: int) -> int:
     """The largest power of two that is at most ``size``, kept between 1 and ``most``."""
     return min(most, 1 << max(int(size).bit_length() - 1, 0))
+
+
+def l2_norm(values: Array) -> float:
+    """The ℓ2 norm of non-negative numbers, even where their squares would overflow."""
+    largest = float(np.max(values))
+    return largest * float(np.sqrt(((values / largest) ** 2).sum())) if largest else 0.0

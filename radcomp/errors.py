@@ -14,12 +14,13 @@ def _scalar(value: Any) -> Any:
     return value.item() if getattr(value, "shape", None) == () else value
 
 
-def check_real(name: str, value: Any, least: float = 0.0, *, finite: bool = True) -> float:
-    """``value`` as a float of at least ``least``."""
+def check_real(name: str, value: Any, least: float = 0.0, most: float = math.inf) -> float:
+    """``value`` as a finite float from ``least`` to ``most``."""
     value = _scalar(value)
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not is_number or not float(value) >= least or (finite and math.isinf(value)):
-        raise InputError(f"{name} is {value!r}; give a {'finite ' if finite else ''}number of at least {least:g}.")
+    if not is_number or not least <= float(value) <= most or math.isinf(value):
+        span = f"from {least:g} to {most:g}" if most < math.inf else f"of at least {least:g}"
+        raise InputError(f"{name} is {value!r}; give a finite number {span}.")
     return float(value)
 
 

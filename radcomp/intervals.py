@@ -32,3 +32,13 @@ def lower_limit(values: Array, delta: float) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if log_wealth(values, np.exp(middle)) >= goal else (low, middle)
     return average * float(np.exp(low))
+
+
+def upper_margin(spread: float, draws: int, delta: float, *, fixed: bool) -> float:
+    """How far the true mean can lie above the mean of exact suprema, except with probability ``delta``.
+
+    ``spread`` is √Σbᵢ², where flipping sign i moves a supremum by at most 2bᵢ. Unless the number of draws was
+    ``fixed`` in advance, a share 1/(m(m + 1)) of ``delta`` goes to each number m of draws.
+    """
+    share = 1 if fixed else 1 / (draws * (draws + 1))
+    return spread * float(np.sqrt(-2 * np.log(delta * share) / draws))

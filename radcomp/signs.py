@@ -25,6 +25,8 @@ class Stream(IntEnum):
 
     SIGNS = 0
     STARTS = 1
+    GAUSSIAN = 2
+    CONTROL = 3
 
 
 def threefry(key0: Array, key1: Array, a: Array, b: Array) -> tuple[Array, Array]:
@@ -58,6 +60,18 @@ def rademacher(
     octets = words.reshape(*words.shape[:2], -1).view(np.uint8)
     bits = np.unpackbits(octets, axis=-1, count=shape[0], bitorder="little").view(np.int8)
     return _by_row(2 * bits - 1, shape)
+
+
+def gaussian(seed: int, draws: Array, shape: tuple[int, ...], cipher: Cipher = threefry) -> Array:
+    """Standard normal numbers in place of signs, by Box and Muller's transform of the block (row, GAUSSIAN)."""
+    uniform = (_words(seed, draws, int(np.prod(shape[1:])), shape[0], Stream.GAUSSIAN, cipher) + 0.5) / 2**32
+    return _by_row(np.sqrt(-2 * np.log(uniform[..., 0])) * np.cos(2 * np.pi * uniform[..., 1]), shape)
+
+
+def enumerated(draws: Array, shape: tuple[int, ...]) -> Array:
+    """Sign vector number k has +1 wherever k has a set bit, counting through the signs row by row."""
+    bits = np.asarray(draws)[:, None] >> np.arange(np.prod(shape)) & 1
+    return (2 * bits - 1).astype(np.int8).reshape(-1, *shape)
 
 
 def start_keys(seed: int, draws: Array) -> Array:

@@ -26,3 +26,8 @@ def test_signs_do_not_depend_on_size_compilation_or_precision():
     with jax.enable_x64():
         np.testing.assert_array_equal(rademacher(9, np.arange(40), (70_000, 2), compiled_cipher), full)
     assert abs(full.mean()) < 4 / np.sqrt(full.size)
+
+
+def test_pinned_signs():
+    """Saved results regenerate their signs, so these may never change."""
+    assert "".join("+" if sign > 0 else "-" for sign in rademacher(0, [0], (24,))[0]) == "-+--+---++-----+-+++--+-"

@@ -1,7 +1,37 @@
 """Closed-form upper bounds, each with its assumptions. Importing a module here registers its rules."""
 
-from radcomp.bounds import paper
-from radcomp.bounds.rules import Bound, applicable
-from radcomp.bounds.sample import Sample
+from typing import Any
 
-__all__ = ["Bound", "Sample", "applicable", "paper"]
+from radcomp.bounds import attention, linear, paper, projection, relu
+from radcomp.bounds.rules import Bound, applicable, least_proved
+from radcomp.bounds.sample import Sample
+from radcomp.classes.base import FunctionClass, check_class
+from radcomp.errors import InputError, check_count, check_real
+
+__all__ = ["Bound", "Sample", "applicable", "least_proved", "upper_bounds"]
+RULE_MODULES = (attention, linear, paper, projection, relu)
+
+
+def upper_bounds(
+    function_class: FunctionClass,
+    x: Any = None,
+    *,
+    n: int | None = None,
+    radius: float | None = None,
+    gaussian: bool = False,
+) -> tuple[Bound, ...]:
+    """Every closed-form bound for the class, the least first, with no search.
+
+    Give the data ``x``, or else ``n`` and ``radius`` (1 by default) for bounds that cover any n inputs of at most
+    that norm. With ``gaussian``, only bounds that hold for the Gaussian complexity are listed.
+    """
+    check_class(function_class)
+    if (x is None) == (n is None) or (x is not None and radius is not None):
+        raise InputError("give either the data x, or n and radius for the worst case, but not both.")
+    if x is None:
+        radius = function_class.radius_with(check_real("radius", 1.0 if radius is None else radius, most=1e100))
+        sample = Sample(radius, None, check_count("n", n), gaussian)
+    else:
+        x = function_class.check(x)
+        sample = Sample(function_class.radius(x), x, 1, gaussian)
+    return tuple(applicable(function_class, sample))

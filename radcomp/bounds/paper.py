@@ -33,7 +33,7 @@ def equation_7(projection: Projection, sample: Sample) -> Iterator[Bound]:
         why = "Each separate head fits its own target's signs, so the complexity does not fall as 1/√c."
     elif not projection.fixed_features:
         why = "It treats the features as fixed, but here they are learned too."
-    value = base.head()[0] * base.gain() * sample.radius / math.sqrt(sample.n * projection.targets)
+    value = base.head()[0] * base.feature_bound(sample.radius) / math.sqrt(sample.n * projection.targets)
     yield Bound("zhang2025/equation-7", value, not why, "Λ·A/√(nc)", why)
 
 

@@ -1,6 +1,7 @@
 """What a bound is, and the register of rules that produce bounds for classes."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,19 +29,29 @@ class Bound:
 
 
 Rule = Callable[[Any, Sample], Iterator[Bound]]
-_RULES: list[tuple[type[FunctionClass], Rule]] = []
+_RULES: list[tuple[type[FunctionClass], bool, Rule]] = []
 
 
-def rule(kind: type[FunctionClass]) -> Callable[[Rule], Rule]:
-    """Register a function that yields the bounds it has for a class of this ``kind``."""
+def rule(kind: type[FunctionClass], *, gaussian: bool = False) -> Callable[[Rule], Rule]:
+    """Register a function that yields the bounds it has for a class of this ``kind``.
+
+    With ``gaussian``, they bound its Gaussian complexity too.
+    """
 
     def register(function: Rule) -> Rule:
-        _RULES.append((kind, function))
+        _RULES.append((kind, gaussian, function))
         return function
 
     return register
 
 
 def applicable(function_class: FunctionClass, sample: Sample) -> list[Bound]:
-    rules = [function for kind, function in _RULES if isinstance(function_class, kind)]
-    return [bound for function in rules for bound in function(function_class, sample)]
+    """All bounds for this class and sample, the least first."""
+    rules = [
+        f for kind, gaussian, f in _RULES if isinstance(function_class, kind) and (gaussian or not sample.gaussian)
+    ]
+    return sorted((bound for f in rules for bound in f(function_class, sample)), key=lambda bound: bound.value)
+
+
+def least_proved(bounds: Iterable[Bound]) -> float:
+    return min((bound.value for bound in bounds if bound.proved), default=math.inf)

@@ -10,6 +10,7 @@ from radcomp.arrays import Array, row_norms
 from radcomp.classes.problem import Problem
 from radcomp.classes.search import Search, Tools
 from radcomp.data.convert import with_rank
+from radcomp.errors import InputError
 
 
 class Fact(NamedTuple):
@@ -35,6 +36,8 @@ class FunctionClass(ABC):
     kind: ClassVar[str]
     """The name on the command line."""
     takes_tokens: ClassVar[bool] = False
+    symmetric: ClassVar[bool] = True
+    """Whether −f is in the class whenever f is."""
 
     @abstractmethod
     def problem(self, x: Array) -> Problem:
@@ -49,7 +52,23 @@ class FunctionClass(ABC):
 
     def radius(self, x: Array) -> float:
         """R, the largest norm of a row or token."""
-        return float(row_norms(x).max())
+        return self.radius_with(float(row_norms(x).max()))
+
+    def radius_with(self, longest: float) -> float:
+        """R for data whose longest row or token has this norm."""
+        return longest
+
+    def output_bounds(self, x: Array) -> Array:
+        """Bounds on how far any member's outputs lie from the baseline's; they broadcast to the shape of the signs."""
+        return np.array(np.inf)
+
+    def baseline(self, x: Array) -> Array:
+        """The outputs of f₀, the member at the centre of every ball, which a failed search falls back on."""
+        return np.array(0.0)
+
+    def linear_floor(self) -> float:
+        """A factor a such that every supremum of Σ εᵢf(xᵢ) is at least a·‖Σ εᵢxᵢ‖."""
+        return 0.0
 
     def scaled(self, x: Array) -> Scaled:
         """What a solver is given. Homogeneous classes rescale to unit norms, so float32 is safe at any scale."""
@@ -90,3 +109,9 @@ class FunctionClass(ABC):
             elif field.default is MISSING or value != field.default:
                 shown.append(f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def check_class(value: Any) -> None:
+    if not isinstance(value, FunctionClass):
+        given = f"the type {value.__name__} itself" if isinstance(value, type) else f"a {type(value).__name__}"
+        raise InputError(f"function_class is {given}; give a class such as rc.FNN((64,)) first, then the data.")

@@ -16,6 +16,7 @@ from radcomp.classes.search import Search, Tools, best_of
 from radcomp.classes.shared_head import shared_head
 from radcomp.errors import InputError, check_count, check_real
 
+DEEPEST = 256
 NARROW = 4
 """The width of the inner layers in the search for what depth adds to one neuron."""
 
@@ -50,10 +51,12 @@ class FNN(Headed):
 
     def __post_init__(self) -> None:
         widths, bounds = _entries(self.widths), _entries(self.weight_bound)
-        if widths == ():
+        widths = (self.widths,) if widths is None else widths
+        if not widths:
             raise InputError("widths is empty; give at least one hidden layer, such as (64,), or use Linear.")
+        check_count("the number of hidden layers", len(widths), most=DEEPEST)
         self._set(
-            widths=tuple(check_count("an entry of widths", width) for width in widths or (self.widths,)),
+            widths=tuple(check_count("an entry of widths", width) for width in widths),
             head_bound=check_real("head_bound", self.head_bound),
         )
         if bounds is None:
@@ -77,8 +80,12 @@ class FNN(Headed):
         layout = {f"W_{i}": Block((sizes[i], sizes[i - 1]), bound) for i, bound in enumerate(self.layer_bounds, 1)}
         return Trunk(Network(_features, (self.depth,)), layout, x.T, len(x), self.widths[-1])
 
-    def gain(self) -> float:
-        return math.prod(self.layer_bounds)
+    def feature_bound(self, norm: Array) -> Array:
+        return math.prod(self.layer_bounds) * norm
+
+    def linear_floor(self) -> float:
+        """As t = relu(t) − relu(−t), one of two opposite neurons has half the correlation of a linear function."""
+        return self.head_bound * math.prod(self.layer_bounds) / 2
 
     def scaled(self, x: Array) -> Scaled:
         factors = {f"W_{i}": bound for i, bound in enumerate(self.layer_bounds, 1)} | {"w": self.head_bound}

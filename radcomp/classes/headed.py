@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from radcomp.arrays import Array, namespace
+from radcomp.arrays import Array, namespace, row_norms
 from radcomp.balls import Ball, Euclidean
 from radcomp.classes.base import Fact, FunctionClass
 from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
@@ -86,12 +86,15 @@ class Headed(FunctionClass):
     def trunk(self, x: Array) -> Trunk: ...
 
     @abstractmethod
-    def gain(self) -> float:
-        """The most by which the trunk can lengthen an input. The paper's A is this times R."""
+    def feature_bound(self, norm: Array) -> Array:
+        """A bound on the norm of the features of an input of this ``norm``. At R it is the paper's A."""
 
     def head(self) -> tuple[float, Ball]:
         """The paper's Λ, and the ball that it scales."""
         return self.settings()["head_bound"], Euclidean()
+
+    def output_bounds(self, x: Array) -> Array:
+        return self.head()[0] * self.feature_bound(row_norms(x).reshape(len(x), -1).max(1))
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         """The trunks worth searching when the heads have use for only so many ``neurons``."""
@@ -114,5 +117,5 @@ class Headed(FunctionClass):
         return best_of(*self.ascents(self.narrowings(x, 1, tools.effort), ONE_HEAD, tools))
 
     def facts(self, x: Array) -> list[Fact]:
-        features = Fact("A", self.gain() * self.radius(x), "bound on the norm of the features under the head")
+        features = Fact("A", self.feature_bound(self.radius(x)), "bound on the norm of the features under the head")
         return [*super().facts(x), features]

@@ -50,8 +50,8 @@ class Linear(Headed):
     def trunk(self, x: Array) -> Trunk:
         return Trunk(Network(_features), {}, np.moveaxis(x, 0, -1), len(x), x.shape[-1])
 
-    def gain(self) -> float:
-        return 1.0
+    def feature_bound(self, norm: Array) -> Array:
+        return norm
 
     def search(self, x: Array, tools: Tools) -> Search:
         return self.search_heads(x, ONE_HEAD, tools)

@@ -66,8 +66,11 @@ class Projection(FunctionClass):
     def sign_shape(self, x: Array) -> tuple[int, ...]:
         return (len(x), self.targets)
 
-    def radius(self, x: Array) -> float:
-        return self.base.radius(x)
+    def radius_with(self, longest: float) -> float:
+        return self.base.radius_with(longest)
+
+    def output_bounds(self, x: Array) -> Array:
+        return self.base.output_bounds(x)[:, None]
 
     def problem(self, x: Array) -> Problem:
         return self._heads(x).on(self.base.trunk(x), *self.base.head())

@@ -12,7 +12,7 @@ import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.classes.problem import Problem, Weights
-from radcomp.classes.witness import choose
+from radcomp.classes.witness import joined, take
 
 
 class Batch(NamedTuple):
@@ -82,7 +82,7 @@ def best_of(first: Search, *others: Search) -> Search:
             found = search.run(batch)
             wins = found.values > best.values + 1e-5 * np.abs(best.values)
             best = Found(
-                choose(wins, best.weights, found.weights),
+                take(joined([best.weights, found.weights]), np.arange(len(wins)) + len(wins) * wins),
                 np.where(wins, found.values, best.values),
                 best.exact | found.exact,
                 np.where(wins, found.gain, best.gain),

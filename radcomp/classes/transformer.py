@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array, namespace
+from radcomp.arrays import Array, namespace, row_norms
 from radcomp.balls import Euclidean
 from radcomp.classes.base import Fact, Scaled
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
@@ -76,8 +76,8 @@ class Transformer(Headed):
             raise InputError(f"cls_token has {len(self.cls_token)} entries; give {x.shape[-1]}, the size of a token.")
         return x
 
-    def radius(self, x: Array) -> float:
-        return max(super().radius(x), 0.0 if self.cls_token is None else math.hypot(*self.cls_token))
+    def radius_with(self, longest: float) -> float:
+        return max(longest, 0.0 if self.cls_token is None else math.hypot(*self.cls_token))
 
     def query(self, x: Array) -> Array:
         """x_cls."""
@@ -85,7 +85,7 @@ class Transformer(Headed):
         return np.full(d, self.radius(x) / math.sqrt(d)) if self.cls_token is None else self.cls_token
 
     def _trunk(self, x: Array, query: Array, qk_bound: float, width: int, outputs: int) -> Trunk:
-        d, logit_scale = x.shape[-1], math.hypot(*query) * super().radius(x)
+        d, logit_scale = x.shape[-1], math.hypot(*query) * float(row_norms(x).max())
         layout = {
             "W_QK": Block((len(query), d), qk_bound, first_radius=SOFT_LOGITS / logit_scale if logit_scale else None),
             "W_V": Block((d, width), self.value_bound),
@@ -96,12 +96,12 @@ class Transformer(Headed):
     def trunk(self, x: Array) -> Trunk:
         return self._trunk(x, self.query(x), self.qk_bound, self.width, x.shape[-1])
 
-    def gain(self) -> float:
-        return self.output_bound * self.value_bound
+    def feature_bound(self, norm: Array) -> Array:
+        return self.output_bound * self.value_bound * norm
 
     def scaled(self, x: Array) -> Scaled:
         """At unit tokens and a unit x_cls, the norms enter only through the largest logit."""
-        query, tokens = self.query(x), super().radius(x) or 1.0
+        query, tokens = self.query(x), float(row_norms(x).max()) or 1.0
         unit_logit = math.hypot(*query) * tokens
         logit = min(self.qk_bound * unit_logit, HARD_LOGITS)
         unit = Transformer(self.width, logit, cls_token=Euclidean().align(query, 1))

@@ -32,16 +32,12 @@ def take(weights: Weights, index: int | slice | Array) -> Weights:
     return {name: array[index] for name, array in weights.items()}
 
 
-def choose(second: Array, a: Weights, b: Weights) -> Weights:
-    """For each draw, the weights from ``b`` where ``second`` is true and from ``a`` elsewhere."""
-    chosen = {}
-    for name in a:
-        shape = tuple(np.maximum(a[name].shape, b[name].shape))
-        chosen[name] = pad_to(a[name], shape)
-        chosen[name][second] = pad_to(b[name], shape)[second]
-    return chosen
-
-
 def joined(parts: list[Weights]) -> Weights:
-    """The weights of several batches of draws as one batch."""
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    """The weights of several batches of draws as one batch, in corners large enough for all."""
+    parts = parts if len({frozenset(part) for part in parts}) == 1 else [multiplied(part) for part in parts]
+    weights = {}
+    for name in parts[0]:
+        arrays = [part[name] for part in parts]
+        shape = [max(sizes) for sizes in zip(*(array.shape[1:] for array in arrays), strict=True)]
+        weights[name] = np.concatenate([pad_to(array, (len(array), *shape)) for array in arrays])
+    return weights

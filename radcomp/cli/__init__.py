@@ -1,18 +1,20 @@
 """The ``radcomp`` command. Commands import JAX only when they run, so that ``--help`` is instant."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 
 import click
 
 from radcomp import __version__
-from radcomp.cli import estimate
-from radcomp.cli.output import fail
+from radcomp.cli import bound, estimate, verify
+from radcomp.cli.output import fail, notice
 from radcomp.errors import InputError
 
 
 @click.group(
-    commands=[estimate.command], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    commands=[module.command for module in (estimate, bound, verify)],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="radcomp")
 def group() -> None:
@@ -22,7 +24,9 @@ def group() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 on a failed verification and 2 on bad input."""
     try:
-        sys.exit(group.main(arguments, "radcomp", standalone_mode=False) or 0)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: notice(f"Warning: {message}")
+            sys.exit(group.main(arguments, "radcomp", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         sys.exit(0)

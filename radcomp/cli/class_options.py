@@ -8,6 +8,7 @@ import click
 from radcomp.classes import KINDS, FunctionClass
 from radcomp.classes.headed import Headed
 from radcomp.classes.projection import HEADS, TRUNKS
+from radcomp.cli.data_options import Loaded
 from radcomp.cli.options import Numbers, flag, stacked
 from radcomp.errors import InputError
 
@@ -60,8 +61,9 @@ class Blueprint:
     def takes_tokens(self) -> bool:
         return KINDS[self.base or self.kind].takes_tokens
 
-    def build(self, **defaults: Any) -> FunctionClass:
-        values = DEFAULTS | {name: value for name, value in defaults.items() if value is not None} | self.given
+    def build(self, data: Loaded | None = None) -> FunctionClass:
+        labelled = {} if data is None or data.labels is None else {"targets": data.labels.shape[1]}
+        values = DEFAULTS | labelled | self.given
         if self.base:
             values["base"] = _build(self.base, values)
         return _build(self.kind, values)

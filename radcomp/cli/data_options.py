@@ -26,6 +26,8 @@ class Loaded(NamedTuple):
     x: Array
     labels: Array | None
     total_rows: int
+    flags: dict[str, Any]
+    """What it takes to read the same data again."""
 
 
 def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loaded:
@@ -40,5 +42,6 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
         x, labels = read(Path(source)), None
     else:
         raise InputError(f"DATA is {source!r}, but there is no such file; give a path, or 'digits' for the sample.")
-    rows = slice(options.pop("rows"))
-    return Loaded(rescaled(x[rows], options.pop("scale")), None if labels is None else labels[rows], len(x))
+    flags = {"rows": options.pop("rows", None), "scale": options.pop("scale", "none")}
+    rows = slice(flags["rows"])
+    return Loaded(rescaled(x[rows], flags["scale"]), None if labels is None else labels[rows], len(x), flags)

@@ -36,3 +36,20 @@ class Numbers(click.ParamType):
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+sampling_options = stacked(
+    click.option("--draws", type=int, help="Sign vectors to draw; with --rtol, the cap.  [default: 256; 16384]"),
+    click.option("--seed", type=int, default=0, show_default=True),
+    click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of each limit."),
+    click.option("--rtol", type=float, help="Draw until the lower limit is within this share of the mean."),
+    click.option(
+        "--exhaustive/--no-exhaustive",
+        default=None,
+        help="Go through all sign vectors.  [default: if no more than --draws]",
+    ),
+    click.option("--effort", type=float, default=1.0, show_default=True, help="A multiple of the search's work."),
+    click.option("--solver", type=click.Choice(["auto", "exact", "search"]), default="auto", show_default=True),
+    click.option("--gaussian", is_flag=True, help="Measure the Gaussian complexity."),
+    click.option("--absolute", is_flag=True, help="Maximise the absolute value of the correlation."),
+)

@@ -1,7 +1,5 @@
 """Results go to standard output; progress, notices and errors go to standard error."""
 
-import json
-import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,16 +24,10 @@ def fail(message: str, code: int = 2) -> NoReturn:
     sys.exit(code)
 
 
-def _strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _strict(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(entry) for entry in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def print_json(record: dict[str, Any]) -> None:
-    click.echo(json.dumps(_strict(record), allow_nan=False))
+    from radcomp.storage.archive import to_json
+
+    click.echo(to_json(record))
 
 
 def print_document(document: "Document") -> None:

@@ -1,56 +1,91 @@
 """The one loop: draw signs, search, evaluate in float64, a chunk of draws at a time."""
 
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from radcomp.arrays import Array, power_of_two
-from radcomp.classes import FunctionClass
-from radcomp.classes.search import Batch, Solver
-from radcomp.classes.witness import joined
-from radcomp.data.convert import as_signs
-from radcomp.errors import InputError, check_count, check_share
+from radcomp.classes.search import Batch
+from radcomp.errors import InputError
+from radcomp.estimation.job import Draws, Job
 from radcomp.estimation.result import Estimate
-from radcomp.signs import rademacher, start_keys
-from radcomp.solvers.auto import Auto
+from radcomp.signs import start_keys
+from radcomp.solvers.auto import choose_solver
 from radcomp.solvers.evaluate import correlations
+from radcomp.solvers.lanes import chunk_size
 from radcomp.solvers.random import compiled_cipher
 
+Progress = Callable[[int, int], None]
 
-def estimate(
-    function_class: FunctionClass,
-    x: Any,
-    *,
-    draws: int = 256,
-    seed: int = 0,
-    confidence: float = 0.95,
-    signs: Any = None,
-    solver: Solver | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> Estimate:
-    """Estimate E sup_f (1/n) Σ εᵢ f(xᵢ) from below, by maximising over the class for each draw of the signs."""
-    if not isinstance(function_class, FunctionClass):
-        raise InputError(f"function_class is {function_class!r}; give a class such as rc.FNN((64,)), then the data.")
-    x = function_class.check(x)
-    shape, seed = function_class.sign_shape(x), check_count("seed", seed, 0)
-    confidence = check_share("confidence", confidence, 0.95)
-    signs = None if signs is None else as_signs(signs, shape)
-    draws = check_count("draws", draws) if signs is None else len(signs)
-    unit = function_class.scaled(x)
-    search, problem = (solver or Auto()).prepare(unit.function_class, unit.x), function_class.problem(x)
-    chunk, values, witnesses = power_of_two(2**25 / math.prod(shape), 32), [], []
-    for start in range(0, draws, chunk):
-        numbers = np.arange(start, min(start + chunk, draws))
-        eps: Array = rademacher(seed, numbers, shape, compiled_cipher) if signs is None else signs[numbers]
-        found = search.run(Batch(eps, start_keys(seed, numbers)))
-        weights = {name: array * unit.factors.get(name, 1.0) for name, array in found.weights.items()}
-        attained = correlations(problem, weights, eps)
+
+class Worker:
+    """A job with the work that all its draws share already done."""
+
+    def __init__(self, job: Job) -> None:
+        function_class = job.function_class
+        unit = function_class.scaled(job.x)
+        self.job, self.factors = job, unit.factors
+        self.problem, self.baseline = function_class.problem(job.x), function_class.baseline(job.x)
+        self.search = choose_solver(job.solver, job.effort).prepare(unit.function_class, unit.x)
+
+    def _signed(self, signs: Array, keys: Array) -> Draws:
+        found = self.search.run(Batch(signs, keys))
+        weights = {name: array * self.factors.get(name, 1.0) for name, array in found.weights.items()}
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = correlations(self.problem, weights, signs)
+        if not np.isfinite(values).all():
+            raise InputError("the outputs overflow float64; scale down the data or the bounds.")
+        baselines = np.zeros(len(signs))
+        if np.any(self.baseline):
+            baselines = (signs * self.baseline).reshape(len(signs), -1).mean(1)
+        failed = values < baselines
         for array in weights.values():
-            array[~(attained >= 0)] = 0
-        values.append(np.fmax(attained, 0))
-        witnesses.append(weights)
-        if progress:
-            progress(start + len(numbers), draws)
-    return Estimate(function_class, x, np.concatenate(values), joined(witnesses), confidence, search.name)
+            array[failed] = 0
+        values = np.where(failed, baselines, values)
+        return Draws(values, baselines, found.exact, found.gain, found.lead, weights, self.search.name)
+
+    def solve(self, numbers: Array) -> Draws:
+        job = self.job
+        signs, keys = job.signs(numbers, compiled_cipher), start_keys(job.seed, numbers)
+        draws = self._signed(signs, keys)
+        if job.absolute and not job.function_class.symmetric:
+            both = Draws.joined([draws, self._signed(-signs, keys)])
+            better = np.arange(len(draws)) + len(draws) * both.values.reshape(2, -1).argmax(0)
+            exact = both.exact.reshape(2, -1).all(0)
+            draws = replace(both.taken(better), baselines=np.zeros(len(draws)), exact=exact)
+        return draws
+
+
+def run(
+    job: Job,
+    total: int,
+    earlier: Sequence[Draws] = (),
+    *,
+    fixed: bool = True,
+    chunk: int | None = None,
+    progress: Progress | None = None,
+) -> Estimate:
+    """Continue from the ``earlier`` draws until there are ``total``, or until the job's ``rtol`` is met."""
+    parts, worker, chunk = list(earlier), Worker(job), chunk or chunk_size(job.size)
+    done = sum(map(len, parts))
+    for stop in _looks(total) if job.rtol else [total]:
+        while done < stop:
+            parts.append(worker.solve(np.arange(done, min(done + chunk, stop))))
+            done += len(parts[-1])
+            if progress:
+                progress(done, total)
+        parts = [Draws.joined(parts)]
+        result = Estimate(job, parts[0], fixed and not job.rtol)
+        if job.rtol and done == stop and result._within(job.rtol):
+            break
+    return result
+
+
+def _looks(total: int) -> Iterator[int]:
+    """The numbers of draws at which ``rtol`` is tested, about a quarter apart. They do not depend on the chunks."""
+    draws = 32
+    while draws < total:
+        yield draws
+        draws += max(32, power_of_two(draws / 4, total))
+    yield total

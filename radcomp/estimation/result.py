@@ -1,29 +1,72 @@
 """The result of an estimate."""
 
 import math
-from dataclasses import dataclass
+import operator
+import os
+import warnings
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from radcomp.arrays import Array
-from radcomp.bounds import Bound, Sample, applicable
+from radcomp.bounds import Bound, least_proved, upper_bounds
 from radcomp.classes import FunctionClass
-from radcomp.classes.problem import Weights
 from radcomp.classes.witness import expanded, take
-from radcomp.intervals import lower_limit
+from radcomp.errors import InputError, check_count, check_share
+from radcomp.estimation import limits
+from radcomp.estimation.job import Draws, Job
+
+STILL_GAINING = 0.003
+FAR_AHEAD = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    function_class: FunctionClass
-    x: Array
-    values: Array
-    _witnesses: Weights
-    confidence: float
-    solver: str
+    """A bracket ``lower`` ≤ complexity ≤ ``upper``, and the draws behind it. Made by ``estimate`` or ``load``.
+
+    Limits and bounds are computed on first use.
+    """
+
+    _job: Job
+    _draws: Draws
+    _fixed: bool = True
+    """Whether the number of draws was chosen before any was seen."""
+
+    @property
+    def function_class(self) -> FunctionClass:
+        return self._job.function_class
+
+    @property
+    def x(self) -> Array:
+        return self._job.x
+
+    @property
+    def confidence(self) -> float:
+        """The level at which ``lower`` and ``upper`` each hold."""
+        return self._job.confidence
+
+    @property
+    def solver(self) -> str:
+        return self._draws.solver
+
+    @property
+    def values(self) -> Array:
+        """For each draw, the best (1/n) Σ εᵢf(xᵢ) found, evaluated in float64."""
+        return self._draws.values
 
     @property
     def draws(self) -> int:
-        return len(self.values)
+        return len(self._draws)
+
+    @property
+    def exact(self) -> bool:
+        """Whether every value is known to be its supremum."""
+        return bool(self._draws.exact.all())
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether the draws are all the sign vectors, so that there is no sampling error."""
+        return self._job.source == "enumerated"
 
     @property
     def mean(self) -> float:
@@ -31,23 +74,97 @@ class Estimate:
 
     @property
     def stderr(self) -> float:
-        return float(self.values.std(ddof=1)) / math.sqrt(self.draws) if self.draws > 1 else math.inf
+        if self.exhaustive:
+            return 0.0
+        scale = float(abs(self.values).max()) or 1.0
+        return scale * float((self.values / scale).std(ddof=1)) / math.sqrt(self.draws) if self.draws > 1 else math.inf
 
     @cached_property
     def lower(self) -> float:
-        return lower_limit(self.values, 1 - self.confidence)
+        """The complexity is at least this, at the stated confidence, however weak the search was."""
+        return limits.lower(self._job, self._draws)
 
     @cached_property
-    def bounds(self) -> tuple[Bound, ...]:
-        sample = Sample(len(self.x), self.function_class.radius(self.x), self.x)
-        return tuple(bound.judged(self.lower) for bound in applicable(self.function_class, sample))
+    def _upper_limit(self) -> float:
+        return limits.upper(self._job, self._draws, fixed=self._fixed)
 
     @property
     def upper(self) -> float:
-        return min((bound.value for bound in self.bounds if bound.proved), default=math.inf)
+        """The least proved bound or upper confidence limit, and infinity if there is none."""
+        proved = least_proved(self.bounds)
+        return self.mean if self.exhaustive and self.exact else min(proved, self._upper_limit)
 
-    def witness(self, i: int) -> Weights:
-        return expanded(take(self._witnesses, i), self.function_class.problem(self.x).layout)
+    @cached_property
+    def bounds(self) -> tuple[Bound, ...]:
+        """All bounds that apply, the least first, each with its verdict."""
+        job, bounds = self._job, [Bound(name, value, False) for name, value in self._job.claims.items()]
+        if job.function_class.symmetric or not job.absolute:
+            bounds += upper_bounds(job.function_class, job.x, gaussian=job.gaussian)
+        judged = tuple(bound.judged(self.lower) for bound in sorted(bounds, key=lambda bound: bound.value))
+        if alarm := self._alarm(judged):
+            warnings.warn(alarm, RuntimeWarning, stacklevel=3)
+        return judged
+
+    def _alarm(self, bounds: tuple[Bound, ...]) -> str:
+        if not (broken := [bound.name for bound in bounds if bound.proved and bound.refuted]):
+            return ""
+        excuse = {
+            "random": f"Chance does this with probability at most {1 - self.confidence:.2g}; try another seed.",
+            "given": "Signs that are not independent and uniform can do this.",
+            "enumerated": "There is no sampling error here.",
+        }[self._job.source]
+        return (
+            f"THE LOWER LIMIT EXCEEDS A PROVED BOUND ({', '.join(broken)}). {excuse} "
+            "If it stands, a proof or radcomp itself is wrong: please report it."
+        )
+
+    @property
+    def diagnostics(self) -> tuple[str, ...]:
+        """Signs that the search or the sampling is unfinished. ``lower`` is valid all the same."""
+        draws, found = self._draws, []
+        if (gain := draws.gain.mean()) > STILL_GAINING:
+            found.append(f"The search was still improving ({gain:.1%} in its last steps); raise the effort.")
+        if (share := (draws.lead > FAR_AHEAD).mean()) > 0.25:
+            found.append(f"In {share:.0%} of the draws one start was far ahead of the rest; raise the effort.")
+        if (rtol := self._job.rtol) and not self._within(rtol):
+            found.append(f"The limit is not within {rtol:.3g} of the mean after {self.draws} draws; allow more draws.")
+        return tuple(found)
+
+    def _within(self, rtol: float) -> bool:
+        """A mean of 0 after a few draws may be chance, unless the bracket is closed."""
+        mean = float((self.values - self._draws.baselines).mean())
+        return mean - self.lower <= rtol * mean if mean > 0 else self.upper == 0
+
+    def _number(self, i: int) -> int:
+        if not -self.draws <= operator.index(i) < self.draws:
+            raise IndexError(f"there is no draw {i}; give a number from 0 to {self.draws - 1}.")
+        return operator.index(i) % self.draws
+
+    def signs(self, i: int) -> Array:
+        """The signs of draw ``i``."""
+        return self._job.signs([self._number(i)])[0]
+
+    def witness(self, i: int) -> Any:
+        """NumPy float64 parameters of the declared class that attain ``values[i]``."""
+        return expanded(take(self._draws.weights, self._number(i)), self.function_class.problem(self.x).layout)
+
+    def with_confidence(self, confidence: float) -> "Estimate":
+        """The same draws, read at another level."""
+        return replace(self, _job=replace(self._job, confidence=check_share("confidence", confidence, 0.95)))
+
+    def extend(self, draws: int) -> "Estimate":
+        """A new estimate with this many more draws. Only those are solved."""
+        from radcomp.estimation.driver import run
+
+        if self._job.source != "random":
+            raise InputError(f"these signs were {self._job.source}, so there are no more to draw.")
+        return run(replace(self._job, rtol=None), self.draws + check_count("draws", draws), [self._draws], fixed=False)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
+        """Write a result file, atomically. With ``data=False`` it holds only the hash of the data."""
+        from radcomp.storage.results import save
+
+        save(self, path, data=data)
 
     def __repr__(self) -> str:
         from radcomp.report.estimate import document

@@ -26,6 +26,10 @@ def number(value: float) -> str:
     return f"{value:.4g}" if math.isfinite(value) else "–"
 
 
+def ratio(top: float, bottom: float) -> str:
+    return number(top / bottom if bottom > 0 else math.nan)
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 

@@ -1,11 +1,12 @@
 """One estimate, as a table and as JSON."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
 from radcomp.bounds import Bound
 from radcomp.estimation.result import Estimate
-from radcomp.report.document import Alert, Document, Table, number, percent
+from radcomp.report.document import Alert, Document, Table, number, percent, ratio
 
 
 def verdict(bound: Bound) -> str:
@@ -14,27 +15,50 @@ def verdict(bound: Bound) -> str:
     return "proved" if bound.proved else "not refuted"
 
 
+def _meanings(est: Estimate) -> tuple[str, str, str]:
+    """What kind of number the mean, the lower end and the upper end are."""
+    level = percent(est.confidence)
+    values = "exact suprema" if est.exact else "best values found"
+    if est.exhaustive:
+        mean = f"{'exact' if est.exact else 'lower estimate'}: mean of the {values} for all {est.draws} sign vectors"
+        lower = "the complexity is at least this, with no sampling error"
+    else:
+        mean = f"{'sampled' if est.exact else 'lower estimate'}: mean of the {values} for {est.draws} draws"
+        lower = f"confidence limit: the complexity is at least this, at {level}"
+    least = next((bound for bound in est.bounds if bound.proved and bound.value == est.upper), None)
+    if est.exhaustive and est.exact:
+        return mean, "exact", "exact"
+    if least:
+        return mean, lower, f"proved bound: {least.name}"
+    limit = f"confidence limit: the complexity is at most this, at {level}"
+    return mean, lower, limit if math.isfinite(est.upper) else "none is known, so this is a lower limit only"
+
+
 def _summary(est: Estimate, total_rows: int | None) -> Table:
-    n, level = len(est.x), percent(est.confidence)
+    n, (mean, lower, upper) = len(est.x), _meanings(est)
     return Table(
         ("quantity", "value", "what it is"),
         [
-            ("estimate", number(est.mean), f"lower estimate: mean of the best values found for {est.draws} sign draws"),
+            ("estimate", number(est.mean), mean),
             ("standard error", number(est.stderr), "of that mean"),
-            ("lower", number(est.lower), f"the complexity is at least this, at {level} confidence"),
-            ("upper", number(est.upper), "the least proved bound"),
-            ("rows", f"{n} of {total_rows or n}", f"n, each of shape {' × '.join(map(str, est.x.shape[1:]))}"),
+            ("lower", number(est.lower), lower),
+            ("upper", number(est.upper), upper),
+            ("upper ÷ lower", ratio(est.upper, est.lower), "the width of the bracket"),
+            ("rows", f"{n} of {total_rows or n}", f"n, each of size {' × '.join(map(str, est.x.shape[1:]))}"),
             *[(symbol, number(value), meaning) for symbol, value, meaning in est.function_class.facts(est.x)],
         ],
     )
 
 
 def _comparison(est: Estimate) -> list[Table | str]:
-    rows = [
-        (b.name, number(b.value), number(b.value / est.mean) if est.mean > 0 else "–", verdict(b)) for b in est.bounds
-    ]
+    rows = [(b.name, number(b.value), ratio(b.value, est.mean), verdict(b)) for b in est.bounds]
     parts: list[Table | str] = [Table(("bound", "value", "÷ estimate", "verdict"), rows)] if rows else []
-    parts += [f"{b.name}, {b.formula}, is below the lower limit. {b.caveat}" for b in est.bounds if b.refuted]
+    if alarm := est._alarm(est.bounds):
+        parts.append(Alert(alarm))
+    for bound in est.bounds:
+        if bound.refuted and not bound.proved:
+            formula = f", {bound.formula}," if bound.formula else ""
+            parts.append(f"{bound.name}{formula} is below the lower limit. {bound.caveat}".rstrip())
     if any(not (b.proved or b.refuted) for b in est.bounds):
         parts.append(
             '"Not refuted" marks a claim with no proof for these settings. A search cannot show that it holds.'
@@ -42,9 +66,16 @@ def _comparison(est: Estimate) -> list[Table | str]:
     return parts
 
 
+def _notes(est: Estimate) -> list[str]:
+    own = ["The limits assume that your signs are independent and uniform."] if est._job.source == "given" else []
+    return [*own, *est.function_class.notes()]
+
+
 def document(est: Estimate, total_rows: int | None = None) -> Document:
-    parts = [_summary(est, total_rows), *_comparison(est), *est.function_class.notes(), f"Solver: {est.solver}."]
-    return Document(f"Rademacher complexity of {est.function_class!r}", parts)
+    job = est._job
+    measure = f"{'Gaussian' if job.gaussian else 'Rademacher'} complexity{' (absolute value)' if job.absolute else ''}"
+    closing = [*_notes(est), f"Solver: {est.solver}.", *map(Alert, est.diagnostics)]
+    return Document(f"{measure} of {est.function_class!r}", [_summary(est, total_rows), *_comparison(est), *closing])
 
 
 def record(est: Estimate) -> dict[str, Any]:
@@ -53,7 +84,10 @@ def record(est: Estimate) -> dict[str, Any]:
         "n": len(est.x),
         "d": est.x.shape[-1],
         "facts": {symbol: value for symbol, value, _ in est.function_class.facts(est.x)},
-        **{name: getattr(est, name) for name in ("draws", "confidence", "solver", "mean", "stderr", "lower", "upper")},
+        **{name: getattr(est._job, name) for name in ("seed", "gaussian", "absolute", "confidence", "effort")},
+        **{name: getattr(est, name) for name in ("draws", "exact", "exhaustive", "solver", "diagnostics")},
+        **{name: getattr(est, name) for name in ("mean", "stderr", "lower", "upper")},
+        "notes": _notes(est),
         "bounds": [asdict(bound) for bound in est.bounds],
         "values": est.values.tolist(),
     }

@@ -1,23 +1,57 @@
 """The default solver: the class says which small problems to solve, and these rules say how."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from radcomp.arrays import Array
 from radcomp.classes.problem import Problem
-from radcomp.classes.search import Search, Searchable
+from radcomp.classes.search import Search, Searchable, Solver
+from radcomp.errors import InputError, check_choice
 from radcomp.solvers.ascent import ascent_search
+from radcomp.solvers.exact import exact_neuron
 from radcomp.solvers.neuron import neuron_search
+
+MODES = ("auto", "exact", "search")
+CHEAP_ROWS, MOST_ROWS = 12, 20
 
 
 @dataclass(frozen=True)
 class Auto:
     effort: float = 1.0
+    mode: str = "auto"
+    """One of MODES: exact where that is cheap, exact or nothing, or by ascent wherever there is no closed form."""
 
     def prepare(self, function_class: Searchable, x: Array) -> Search:
         return function_class.search(x, self)
 
     def neuron(self, x: Array, *, one_sided: bool = False) -> Search:
+        if self.mode != "search":
+            most_rows = MOST_ROWS if self.mode == "exact" else CHEAP_ROWS
+            if search := exact_neuron(x, one_sided, most_rows):
+                return search
+        self._may_ascend()
         return neuron_search(x, one_sided, self.effort)
 
     def ascend(self, problem: Problem, *, starts: int, steps: int) -> Search:
+        self._may_ascend()
         return ascent_search(problem, starts, steps, self.effort)
+
+    def _may_ascend(self) -> None:
+        if self.mode == "exact":
+            raise InputError(
+                "solver is 'exact', but no exact method is known here. There is one for closed forms, and for one "
+                f"hidden ReLU layer on at most {MOST_ROWS} rows, on orthogonal rows, or on data of rank 2 or less. "
+                "Use solver='auto'."
+            )
+
+
+def choose_solver(solver: Any, effort: float) -> Solver:
+    if isinstance(solver, str):
+        return Auto(effort, check_choice("solver", solver, MODES))
+    if effort != 1:
+        raise InputError("effort applies to the default solver only; set the steps and starts of your own solver.")
+    if hasattr(solver, "prepare"):
+        return solver
+    from radcomp.solvers.projected import ProjectedAscent  # optax is slow to import
+
+    return ProjectedAscent(solver)

@@ -23,6 +23,12 @@ def lane_size(numbers_per_draw: int) -> int:
     return power_of_two(room / numbers_per_draw, most)
 
 
+def chunk_size(signs_per_draw: int) -> int:
+    """How many draws the driver holds at once."""
+    room, most = (2**25, 32) if on_cpu() else (2**28, 4096)
+    return power_of_two(room / signs_per_draw, most)
+
+
 @cache
 def _workers() -> ThreadPoolExecutor:
     """XLA leaves cores idle during the small operations of a step, so a few lanes run side by side."""

@@ -1,0 +1,48 @@
+"""Bounds for the projection class, from those of its base. The proofs are in docs/proofs.md."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from radcomp.bounds.relu import SECOND_MOMENT
+from radcomp.bounds.rules import Bound, applicable, least_proved, rule
+from radcomp.bounds.sample import Sample
+from radcomp.classes import Projection
+from radcomp.classes.headed import Headed
+
+
+def _mean(base: Headed, sample: Sample) -> float:
+    return least_proved(applicable(base, sample))
+
+
+def _root_mean_square(base: Headed, sample: Sample) -> float:
+    """From the mean and the Efron-Stein bound on the variance, unless the base has a better bound of its own."""
+    bounds = applicable(base, sample)
+    deviation = base.head()[0] * sample.l2(base.feature_bound(sample.norms)) / sample.n
+    own = least_proved(bound for bound in bounds if bound.name == SECOND_MOMENT)
+    return min(math.hypot(least_proved(bounds), deviation), own)
+
+
+def _fixed_features(projection: Projection, sample: Sample) -> Bound:
+    c, x = projection.targets, sample.x
+    if x is not None and x.ndim == 3:
+        each = [_mean(projection.base, replace(sample, x=x[:, j])) for j in range(c)]
+    else:
+        each = [_mean(projection.base, sample)] * c
+    if projection.heads == "separate":
+        return Bound("radcomp/separate-targets", sum(each) / c, True, "Λ·Σⱼ‖Hⱼ‖_F/(nc)")
+    return Bound("radcomp/tied-targets", math.hypot(*each) / c, True, "Λ·‖H‖_F/(nc)")
+
+
+@rule(Projection, gaussian=True)
+def from_the_base(projection: Projection, sample: Sample) -> Iterator[Bound]:
+    base, c = projection.base, projection.targets
+    if projection.fixed_features:
+        yield _fixed_features(projection, sample)
+        return
+    yield Bound("radcomp/separate-targets", _mean(base, sample), True, "the base's least proved bound")
+    if projection.heads == "joint":
+        value = _root_mean_square(base, sample) / math.sqrt(c)
+        yield Bound("radcomp/tied-targets", value, True, "the base's root-mean-square bound/√c")
+    elif projection.heads == projection.trunk == "shared":
+        yield Bound("radcomp/tied-targets", _mean(base, sample.repeated(c)), True, "the base's bound on c copies of X")

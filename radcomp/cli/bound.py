@@ -1,0 +1,43 @@
+"""radcomp bound"""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from radcomp.cli.class_options import Blueprint, class_options
+from radcomp.cli.data_options import data_options, load
+from radcomp.cli.output import json_option, print_document, print_json
+from radcomp.errors import InputError
+
+
+@click.command("bound", short_help="List the closed-form bounds for a class, with or without data.")
+@click.argument("data", required=False)
+@click.option("--n", type=int, help="Without DATA: the number of examples.")
+@click.option("--radius", type=float, help="Without DATA: R, the largest norm of a row or token.  [default: 1]")
+@class_options
+@data_options
+@click.option("--gaussian", is_flag=True, help="List only bounds that hold for the Gaussian complexity.")
+@json_option
+def command(
+    data: str | None, n: int | None, radius: float | None, gaussian: bool, as_json: bool, **options: Any
+) -> None:
+    """List the bounds for a class on DATA, or on any --n inputs of norm at most --radius. Nothing is searched."""
+    from radcomp.bounds import least_proved, upper_bounds
+    from radcomp.report.bounds import document
+
+    blueprint = Blueprint(options)
+    if (data is None) == (n is None) or (data and radius is not None):
+        raise InputError("give either DATA, or --n and --radius for the worst case, but not both.")
+    if data is None:
+        function_class, x = blueprint.build(), None
+        scope = f"any {n} inputs of norm at most {1 if radius is None else radius:g}"
+    else:
+        loaded = load(data, options, tokens=blueprint.takes_tokens)
+        function_class, x, scope = blueprint.build(loaded), loaded.x, f"{len(loaded.x)} rows of {data}"
+    bounds = upper_bounds(function_class, x, n=n, radius=radius, gaussian=gaussian)
+    if as_json:
+        record = {"class": repr(function_class), "n": n or len(loaded.x), "upper": least_proved(bounds)}
+        print_json(record | {"bounds": [asdict(bound) for bound in bounds]})
+    else:
+        print_document(document(function_class, scope, bounds))

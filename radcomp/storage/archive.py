@@ -1,0 +1,83 @@
+"""A NumPy .npz archive with a JSON header: written atomically, and read without pickle."""
+
+import json
+import math
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.errors import InputError
+
+Location = str | os.PathLike[str]
+
+
+def strict(value: Any) -> Any:
+    """``value`` with None in place of infinity and NaN, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: strict(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(entry) for entry in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(strict(value), allow_nan=False)
+
+
+@contextmanager
+def atomic(path: Location) -> Iterator[BinaryIO]:
+    """A file that replaces ``path`` once it is whole and on disk. On any error, ``path`` stays as it was."""
+    path = Path(path)
+    temporary = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def write(path: Location, kind: str, version: int, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    text = to_json({"format": kind, "version": version, **header})
+    with atomic(path) as file:
+        np.savez(file, allow_pickle=False, header=np.array(text), **arrays)
+
+
+@contextmanager
+def reading(path: Location, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """The header and arrays of an archive. An entry that the body finds missing or malformed counts as damage."""
+    try:
+        with open(path, "rb") as file:
+            if file.read(2) != b"PK":
+                raise InputError(f"{path} is not a {kind} file; give one that radcomp saved.")
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as archive:
+                header = json.loads(str(archive["header"])) if "header" in archive else {}
+                if header.get("format") != kind:
+                    raise InputError(f"{path} is not a {kind} file; give one that radcomp saved.")
+                if header["version"] > version:
+                    raise InputError(
+                        f"{path} has format version {header['version']}, and this radcomp reads up to {version}; "
+                        "upgrade radcomp."
+                    )
+                arrays = {name: archive[name] for name in archive.files if name != "header"}
+        yield header, arrays
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{path} is truncated or damaged ({cause}); copy it again, or repeat the run.") from None

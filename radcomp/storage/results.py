@@ -1,0 +1,113 @@
+"""Save and load an estimate."""
+
+import hashlib
+import math
+import platform
+from dataclasses import replace
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from radcomp import __version__
+from radcomp.arrays import Array
+from radcomp.data.convert import as_signs, frozen
+from radcomp.errors import InputError, check_choice, check_count, check_share
+from radcomp.estimation.job import PER_DRAW, Draws, Job
+from radcomp.estimation.result import Estimate
+from radcomp.storage import archive, classes
+from radcomp.storage.archive import Location
+
+FORMAT, VERSION = "radcomp result", 1
+SETTINGS = ("source", "seed", "gaussian", "absolute", "confidence", "effort", "rtol")
+SUMMARY = ("mean", "stderr", "lower", "upper")
+
+
+def fingerprint(x: Array) -> dict[str, Any]:
+    """The shape, and the SHA-256 of the entries as little-endian float64 in row order."""
+    return {"shape": list(x.shape), "sha256": hashlib.sha256(np.ascontiguousarray(x, "<f8").data).hexdigest()}
+
+
+def describe(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
+    """The header entries that say what was estimated. The arrays they need, the data apart, go into ``arrays``."""
+    if job.given is not None:
+        arrays["signs"] = job.given
+    solver = job.solver if isinstance(job.solver, str) else "auto"
+    return {
+        "class": classes.encode(job.function_class, arrays),
+        "data": fingerprint(job.x),
+        "settings": {name: getattr(job, name) for name in SETTINGS} | {"solver": solver},
+        "claims": {name: repr(value) for name, value in job.claims.items()},
+    }
+
+
+def draws_to_arrays(draws: Draws) -> dict[str, Array]:
+    return {name: getattr(draws, name) for name in PER_DRAW} | {f"witness/{k}": a for k, a in draws.weights.items()}
+
+
+def draws_from_arrays(arrays: dict[str, Array], solver: str) -> Draws:
+    weights = {name.removeprefix("witness/"): a for name, a in arrays.items() if name.startswith("witness/")}
+    if len({len(array) for array in (*weights.values(), *(arrays[name] for name in PER_DRAW))}) != 1:
+        raise ValueError("its arrays disagree on the number of draws")
+    return Draws(**{name: arrays[name] for name in PER_DRAW}, weights=weights, solver=solver)
+
+
+def save(est: Estimate, path: Location, *, data: bool = True, reading: dict[str, Any] | None = None) -> None:
+    """``reading`` holds the command-line flags that turned a file into the data."""
+    arrays = draws_to_arrays(est._draws) | ({"x": est.x} if data else {})
+    versions = {"radcomp": __version__, "python": platform.python_version()}
+    header = describe(est._job, arrays) | {
+        "versions": versions | {name: metadata.version(name) for name in ("numpy", "jax")},
+        "reading": reading or {},
+        "solver": est.solver,
+        "fixed_draws": est._fixed,
+        "summary": {name: getattr(est, name) for name in SUMMARY},
+        "bounds": [{key: getattr(b, key) for key in ("name", "value", "proved", "refuted")} for b in est.bounds],
+    }
+    archive.write(path, FORMAT, VERSION, header, arrays)
+
+
+class Stored(NamedTuple):
+    """A file's content, not yet checked against its data."""
+
+    path: Location
+    header: dict[str, Any]
+    estimate: Estimate
+
+    def with_data(self, data: Any) -> Estimate:
+        est = self.estimate
+        if data is None and est.x is None:
+            raise InputError(f"{self.path} holds only the hash of its data; pass the data too (data=, or --data).")
+        job = replace(est._job, x=est.function_class.check(est.x if data is None else data))
+        return replace(est, _job=job)
+
+    def holds(self, x: Array) -> bool:
+        return fingerprint(x) == self.header["data"]
+
+
+def read(path: Location) -> Stored:
+    with archive.reading(path, FORMAT, VERSION) as (header, arrays):
+        settings = {name: header["settings"][name] for name in (*SETTINGS, "solver")}
+        check_choice("the file's source of signs", settings["source"], ("random", "enumerated", "given"))
+        check_count("the file's seed", settings["seed"], 0)
+        check_share("the file's confidence", settings["confidence"], 0.95)
+        job = Job(
+            classes.decode(header["class"], arrays),
+            frozen(arrays["x"]) if "x" in arrays else None,
+            given=as_signs(arrays["signs"], arrays["signs"].shape[1:]) if settings["source"] == "given" else None,
+            claims={name: float(value) for name, value in header["claims"].items()},
+            **settings,
+        )
+        for record in (header["summary"], *header["bounds"]):
+            record.update({name: math.inf for name, value in record.items() if value is None})
+        estimate = Estimate(job, draws_from_arrays(arrays, header["solver"]), header["fixed_draws"])
+        return Stored(path, header, estimate)
+
+
+def load(path: Location, *, data: Any = None) -> Estimate:
+    """Open a result file. One that holds only the hash of its data needs ``data``. Use ``verify`` to check it."""
+    stored = read(path)
+    est = stored.with_data(data)
+    if not stored.holds(est.x):
+        raise InputError(f"the data does not match the hash in {path}; give the very data that was measured.")
+    return est

@@ -1,0 +1,119 @@
+"""Result files: they open whole, and ``verify`` catches any change."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reference import random_signs, sphere
+
+import radcomp as rc
+
+VERSION_1 = Path(__file__).parent / "files" / "version-1.npz"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    rc.estimate(rc.FNN((3,), 2.0), sphere(30, 2), draws=20).save(tmp_path / "result")
+    return tmp_path / "result"
+
+
+def alter(path, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(str(arrays["header"]))
+    change(header, arrays)
+    with path.open("wb") as file:
+        np.savez(file, **arrays | {"header": json.dumps(header)})
+
+
+@pytest.mark.parametrize(
+    ("net", "x", "options"),
+    [
+        (rc.Linear(), sphere(5, 3), {}),
+        (rc.Linear(), sphere(5, 3), {"signs": random_signs(3, 5), "bounds": {"mine": lambda *_: np.inf}}),
+        (rc.FNN((4, 4), (2, 3)), sphere(20, 3), {"draws": 1, "gaussian": True}),
+        (rc.FNN((4,)), sphere(20, 2), {"rtol": 0.2}),
+        (rc.Projection(rc.Linear(), 2, "joint"), sphere(20, 2, 3), {"draws": 4}),
+        (rc.Projection(rc.Transformer(2, cls_token=[1, 0, 0]), 2, "shared"), sphere(20, 2, 3), {"draws": 4}),
+    ],
+)
+def test_a_result_opens_whole_and_verifies(tmp_path, net, x, options):
+    est = rc.estimate(net, x, **options)
+    est.save(tmp_path / "result")
+    loaded = rc.load(tmp_path / "result")
+    assert (loaded.function_class, loaded.bounds, repr(loaded)) == (net, est.bounds, repr(est))
+    np.testing.assert_equal(loaded.witness(-1), est.witness(-1))
+    assert rc.verify(tmp_path / "result").differences == ()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda _, arrays: np.multiply.at(arrays["values"], 3, 1.0001), "value 3"),
+        (lambda _, arrays: np.multiply.at(arrays["witness/W_1"], 3, 0.99), "value 3"),
+        (lambda _, arrays: np.multiply.at(arrays["witness/W_1"], 3, 1.01), "over its bound"),
+        (lambda _, arrays: np.add.at(arrays["x"], 7, 1e-9), "data"),
+        (lambda _, arrays: np.add.at(arrays["baselines"], 0, -1), "baseline 0"),
+        (lambda header, _: header["settings"].update(seed=1), "value 0"),
+        (lambda header, _: header["settings"].update(source="enumerated"), "an enumeration needs"),
+        (lambda header, _: header["summary"].update(lower=1), "lower"),
+        (lambda header, _: header["bounds"][0].update(refuted=True), "refuted for"),
+    ],
+)
+def test_verify_catches_a_change(cli, saved, change, message):
+    assert cli("verify", saved).code == 0
+    alter(saved, change)
+    run = cli("verify", saved)
+    assert run.code == 1
+    assert message in run.out
+
+
+def test_a_hash_only_file_needs_its_data(cli, tmp_path):
+    out = tmp_path / "result"
+    assert cli("estimate digits --class linear --rows 50 --scale unit --draws 4 --hash-only --out", out).code == 0
+    assert "--data" in cli("verify", out).err
+    assert cli("verify", out, "--data digits --json").json["verified"]
+    np.save(tmp_path / "other.npy", sphere(50, 64))
+    assert cli("verify", out, "--data", tmp_path / "other.npy").code == 1
+    with pytest.raises(rc.InputError, match="does not match"):
+        rc.load(out, data=sphere(50, 64))
+
+
+def test_damaged_foreign_and_newer_files(cli, saved):
+    whole = saved.read_bytes()
+    for content, message in [(whole[:-200], "truncated"), (b"", "not a radcomp result"), (b"1,2", "not a radcomp")]:
+        saved.write_bytes(content)
+        assert (run := cli("verify", saved)).code == 2
+        assert message in run.err
+    saved.write_bytes(whole)
+    alter(saved, lambda header, _: header.update(version=99))
+    assert "upgrade radcomp" in cli("verify", saved).err
+
+
+def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        rc.estimate(rc.Linear(), [[1]]).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_out_never_overwrites_unasked(cli, saved):
+    assert "--force" in cli("estimate digits --class linear --draws 2 --out", saved).err
+    assert cli("estimate digits --class linear --draws 2 --force --out", saved).code == 0
+    assert rc.load(saved).draws == 2
+
+
+def test_the_version_1_file_opens_extends_and_verifies_without_jax():
+    est = rc.load(VERSION_1)
+    assert est.function_class == rc.FNN((4, 4), (2.0, 0.5))
+    assert est.extend(2).draws == 18
+    code = "import sys; sys.modules['jax'] = sys.modules['scipy'] = None; import radcomp.cli; radcomp.cli.main()"
+    assert subprocess.run([sys.executable, "-c", code, "verify", VERSION_1], check=False).returncode == 0
