@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from radcomp import paper as paper
     from radcomp.bounds import Bound as Bound
     from radcomp.bounds import upper_bounds as upper_bounds
     from radcomp.classes import FNN as FNN
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from radcomp.classes import Projection as Projection
     from radcomp.classes import Transformer as Transformer
     from radcomp.data.digits import digits as digits
+    from radcomp.data.synthetic import synthetic as synthetic
     from radcomp.errors import InputError as InputError
     from radcomp.estimation.request import estimate as estimate
     from radcomp.estimation.result import Estimate as Estimate
@@ -27,6 +29,7 @@ _EXPORTS = {
     "bounds": ["Bound", "upper_bounds"],
     "classes": ["FNN", "Linear", "Projection", "Transformer"],
     "data.digits": ["digits"],
+    "data.synthetic": ["synthetic"],
     "errors": ["InputError"],
     "estimation.request": ["estimate"],
     "estimation.result": ["Estimate"],
@@ -34,11 +37,14 @@ _EXPORTS = {
     "storage.results": ["load"],
     "storage.verify": ["verify"],
 }
+_MODULES = ["paper"]
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_HOMES)
+__all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"radcomp.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'radcomp' has no attribute {name!r}")
     return getattr(import_module(f"radcomp.{_HOMES[name]}"), name)

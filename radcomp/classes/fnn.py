@@ -21,10 +21,14 @@ NARROW = 4
 """The width of the inner layers in the search for what depth adds to one neuron."""
 
 
+def layers(first: int, last: int, weights: Weights, hidden: Array, relu: Rectifier) -> Array:
+    for layer in range(first, last + 1):
+        hidden = relu(weights[f"W_{layer}"] @ hidden)
+    return hidden
+
+
 def _features(depth: int, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
-    for layer in range(1, depth + 1):
-        inputs = relu(weights[f"W_{layer}"] @ inputs)
-    return inputs
+    return layers(1, depth, weights, inputs["x"], relu)
 
 
 def _entries(value: Any) -> tuple[Any, ...] | None:
@@ -78,7 +82,7 @@ class FNN(Headed):
     def trunk(self, x: Array) -> Trunk:
         sizes = (x.shape[-1], *self.widths)
         layout = {f"W_{i}": Block((sizes[i], sizes[i - 1]), bound) for i, bound in enumerate(self.layer_bounds, 1)}
-        return Trunk(Network(_features, (self.depth,)), layout, x.T, len(x), self.widths[-1])
+        return Trunk(Network(_features, (self.depth,)), layout, {"x": x.T}, len(x), self.widths[-1])
 
     def feature_bound(self, norm: Array) -> Array:
         return math.prod(self.layer_bounds) * norm

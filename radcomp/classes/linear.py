@@ -1,12 +1,13 @@
 """Linear functions, whose supremum is a dual norm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.balls import Ball, Euclidean
+from radcomp.classes.base import Scaled
 from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Trunk
 from radcomp.classes.problem import Network, Rectifier, Weights
 from radcomp.classes.search import Batch, Found, Search, Tools
@@ -14,7 +15,8 @@ from radcomp.errors import check_real
 
 
 def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
-    return inputs
+    x = inputs["x"]
+    return x if x.ndim == 2 else x.swapaxes(0, 1)
 
 
 def signed_sums(signs: Array, x: Array) -> Array:
@@ -48,10 +50,15 @@ class Linear(Headed):
         return self.bound, Euclidean()
 
     def trunk(self, x: Array) -> Trunk:
-        return Trunk(Network(_features), {}, np.moveaxis(x, 0, -1), len(x), x.shape[-1])
+        return Trunk(Network(_features), {}, {"x": x.T}, len(x), x.shape[-1])
 
     def feature_bound(self, norm: Array) -> Array:
         return norm
+
+    def scaled(self, x: Array) -> Scaled:
+        radius = self.radius(x) or 1.0
+        moderate = 1e-3 < radius < 1e3  # then no copy of the data is needed
+        return Scaled(replace(self, bound=1.0), x if moderate else x / radius, {"w": self.bound})
 
     def search(self, x: Array, tools: Tools) -> Search:
         return self.search_heads(x, ONE_HEAD, tools)

@@ -59,7 +59,8 @@ class Problem:
 
     network: Network
     layout: Layout
-    inputs: Any
+    inputs: dict[str, Any]
+    """Under "x", the data with its axes reversed; under other keys, any constants of the class."""
     rows: int
     """The number of outputs per target. Those past the real data are padding and get the sign 0."""
 

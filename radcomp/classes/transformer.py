@@ -24,7 +24,7 @@ HARD_LOGITS = 1e9
 
 
 def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
-    tokens, query = inputs["tokens"], inputs["query"]  # (d, T, n) and (d,)
+    tokens, query = inputs["x"], inputs["query"]  # (d, T, n) and (d,)
     xp = namespace(tokens, weights["W_QK"])
 
     def scores(rows: Array) -> Array:
@@ -91,7 +91,7 @@ class Transformer(Headed):
             "W_V": Block((d, width), self.value_bound),
             "W_C": Block((width, outputs), self.output_bound),
         }
-        return Trunk(Network(_features), layout, {"tokens": np.ascontiguousarray(x.T), "query": query}, len(x), outputs)
+        return Trunk(Network(_features), layout, {"x": np.ascontiguousarray(x.T), "query": query}, len(x), outputs)
 
     def trunk(self, x: Array) -> Trunk:
         return self._trunk(x, self.query(x), self.qk_bound, self.width, x.shape[-1])

@@ -39,7 +39,7 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
         x, labels = digits()
         x = x.reshape(-1, 8, 8) if tokens else x
     elif Path(source).is_file():
-        x, labels = read(Path(source)), None
+        x, labels = read(Path(source))
     else:
         raise InputError(f"DATA is {source!r}, but there is no such file; give a path, or 'digits' for the sample.")
     flags = {"rows": options.pop("rows", None), "scale": options.pop("scale", "none")}

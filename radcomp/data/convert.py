@@ -69,3 +69,12 @@ def as_signs(value: Any, shape: tuple[int, ...]) -> Array:
     if wrong.any():
         raise InputError(f"signs holds {array[wrong][0]}; give only +1 and -1 (for 0/1 values, pass 2 * signs - 1).")
     return frozen(array.astype(np.int8))
+
+
+def as_labels(value: Any) -> Array:
+    """Labels given as 0/1 or ±1, as an (n, c) array of ±1."""
+    labels = with_rank("labels", value, "(n,)", "(n, c)")
+    if not (np.isin(labels, (0, 1)).all() or np.isin(labels, (-1, 1)).all()):
+        found = ", ".join(f"{entry:g}" for entry in np.unique(labels)[:6])
+        raise InputError(f"labels holds the values {found}; give one column of 0/1 or of ±1 for each label.")
+    return frozen(np.where(labels.reshape(len(labels), -1) > 0, 1.0, -1.0))

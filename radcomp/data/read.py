@@ -11,15 +11,15 @@ from radcomp.data.convert import as_array
 from radcomp.errors import InputError
 
 
-def _numpy_file(path: Path) -> Array:
+def _numpy_file(path: Path) -> tuple[Array, Array | None]:
     try:
         loaded = np.load(path, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
-            return loaded
+            return loaded, None
         with loaded:
             names = [name for name in loaded.files if name.lower() == "x"] or loaded.files
             if len(names) == 1:
-                return loaded[names[0]]
+                return loaded[names[0]], loaded.get("y") if names != ["y"] else None
     except (ValueError, EOFError, zipfile.BadZipFile):
         raise InputError(f"{path} is damaged or holds Python objects; save a numeric array with numpy.save.") from None
     raise InputError(f"{path} holds the arrays {names}; name the one to use 'x'.")
@@ -38,6 +38,12 @@ def _csv_file(path: Path) -> Array:
     return rows
 
 
-def read(path: Path) -> Array:
-    array = as_array(str(path), _numpy_file(path) if path.suffix.lower() in (".npy", ".npz") else _csv_file(path))
+def read(path: Path) -> tuple[Array, Array | None]:
+    """The data, and the labels if the file has any."""
+    arrays = _numpy_file(path) if path.suffix.lower() in (".npy", ".npz") else (_csv_file(path), None)
+    x, labels = (None if a is None else as_array(str(path), a) for a in arrays)
+    return _table(x), None if labels is None else _table(labels)
+
+
+def _table(array: Array) -> Array:
     return array[:, None] if array.ndim == 1 else array

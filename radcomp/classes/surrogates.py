@@ -1,0 +1,22 @@
+"""Surrogate losses of a margin t. Each is 1-Lipschitz and falls as t grows."""
+
+import numpy as np
+
+from radcomp.arrays import Array, namespace
+from radcomp.classes.problem import Rectifier, relu
+
+LOSSES = ("hinge", "ramp", "logistic")
+
+
+def surrogate(loss: str, margins: Array, cap: Array | None = None, rectifier: Rectifier = relu) -> Array:
+    """max(0, 1 − t), the same cut off at 1, or ln(1 + e⁻ᵗ); and at most ``cap`` if that is given."""
+    xp = namespace(margins)
+    values = xp.logaddexp(0, -margins) if loss == "logistic" else rectifier(1 - margins)
+    if loss == "ramp":
+        values = values - rectifier(-margins)
+    return values if cap is None else xp.minimum(values, cap)
+
+
+def largest_loss(loss: str, reach: float, cap: float | None = None) -> float:
+    """The paper's M, when no margin is below −``reach``."""
+    return float(surrogate(loss, np.float64(-min(reach, 1) if loss == "ramp" else -reach), cap))

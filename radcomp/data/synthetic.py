@@ -1,0 +1,44 @@
+"""Named families of data that strain bounds. The longest row or token of each has norm 1."""
+
+import math
+
+import numpy as np
+
+from radcomp.arrays import Array, row_norms
+from radcomp.data.digits import digits
+from radcomp.data.scale import rescaled
+from radcomp.errors import InputError, check_choice, check_count
+
+FAMILIES = ("identical", "orthonormal", "antipodal", "spherical", "digits")
+MOST_ENTRIES = 2**30
+
+
+def _digits(n: int, d: int, tokens: int | None) -> Array:
+    """The pixels nearest the middle of each image, where they vary most."""
+    x, size = digits()[0], d * (tokens or 1)
+    if n > len(x) or size > 64:
+        raise InputError(f"digits has 1797 rows of 64 numbers, not {n} of {size}; ask for less or for another family.")
+    return x[:n, (64 - size) // 2 :][:, :size]
+
+
+def synthetic(family: str, n: int, d: int, *, tokens: int | None = None, seed: int = 0) -> Array:
+    """Data of shape (n, d), or (n, tokens, d). A smaller n gives the first rows of a larger one, up to scale.
+
+    Args:
+        family: "identical" (one unit vector throughout), "orthonormal" (the axes in turn, so orthonormal while
+            n ≤ d), "antipodal" (one unit vector and its negative in turn), "spherical" (uniform on the sphere) or
+            "digits". In the first three, the tokens of an example are equal.
+    """
+    check_choice("family", family, FAMILIES)
+    n, d = check_count("n", n), check_count("d", d)
+    shape = (n, d) if tokens is None else (n, check_count("tokens", tokens), d)
+    check_count("the number of entries of the data", math.prod(shape), most=MOST_ENTRIES)
+    if family == "digits":
+        return rescaled(_digits(n, d, tokens).reshape(shape), "unit")
+    if family == "spherical":
+        x = np.random.default_rng(check_count("seed", seed, 0)).standard_normal(shape)
+        x /= row_norms(x)[..., None]
+        return x
+    rows, x = np.arange(n), np.zeros((n, d))
+    x[rows, rows % d if family == "orthonormal" else 0] = (-1.0) ** rows if family == "antipodal" else 1
+    return x if tokens is None else np.repeat(x[:, None], tokens, axis=1)
