@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "bounds": ["Bound", "upper_bounds"],
-    "classes": ["FNN", "Linear", "Projection", "Transformer"],
+    "classes": ["FNN", "Embedding", "Finite", "HammingLoss", "Hypernetwork", "RankingLoss", "Linear", "Projection", "Transformer"],
     "data.digits": ["digits"],
     "data.synthetic": ["synthetic"],
     "errors": ["InputError"],
@@ -36,6 +36,10 @@ _EXPORTS = {
     "solvers.projected": ["ProjectedAscent"],
     "storage.results": ["load"],
     "storage.verify": ["verify"],
+    "studies.falsify": ["falsify", "least_constant"],
+    "studies.generalization": ["generalization"],
+    "studies.worst_case": ["worst_case"],
+    "studies.audit": ["audit"],
 }
 _MODULES = ["paper"]
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

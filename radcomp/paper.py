@@ -90,7 +90,7 @@ def _log_factor(n: float, c: int, mu: float, m: float, e: float, size: str = "n"
 def lemma_4_4(
     *, n: int, c: int, complexity: float, lipschitz: float, loss_bound: float, output_range: float
 ) -> Formula:
-    """12M/√n + 96μ√c·r·Γ, a claimed bound for the loss class. ``complexity`` is r, the projection class's worst case."""
+    """12M/√n + 96μ√c·r·Γ, a claimed bound for the loss class. ``complexity`` is r, the worst case for P(F)."""
     gamma, outside = _log_factor(n, c, lipschitz, loss_bound, output_range)
     main = 96 * lipschitz * math.sqrt(c) * complexity * gamma
     return Formula({"remainder": 12 * loss_bound / math.sqrt(n), "complexity": main}, outside)
@@ -261,7 +261,7 @@ def theorem_5_9(
     max_weight: float = 1.0,
     l_sigma: float = 1.0,
 ) -> Formula:
-    """Theorem 4.7 with A = 4·B_WC·B_WV·B_WQK·L_σ·R³ + 2⁴μ_ctrl·B_F³R: three ReLU layers make a Transformer's weights."""
+    """Theorem 4.7 with A = 4·B_WC·B_WV·B_WQK·L_σ·R³ + 2⁴μ_ctrl·B_F³R: three ReLU layers control a Transformer."""
     predictor = _attention(qk_bound, value_bound, output_bound, radius, l_sigma)
     size = head_bound * (predictor + 16 * control_lipschitz * weight_bound**3 * radius)
     return _hamming_slack(n, c, size, lipschitz, loss_bound, output_range, max_weight, delta)
