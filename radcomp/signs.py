@@ -27,6 +27,7 @@ class Stream(IntEnum):
     STARTS = 1
     GAUSSIAN = 2
     CONTROL = 3
+    PAIRS = 4
 
 
 def threefry(key0: Array, key1: Array, a: Array, b: Array) -> tuple[Array, Array]:
@@ -77,3 +78,8 @@ def enumerated(draws: Array, shape: tuple[int, ...]) -> Array:
 def start_keys(seed: int, draws: Array) -> Array:
     """One uint32 for each draw, from which a solver makes that draw's starting points."""
     return _words(seed, draws, 1, 1, Stream.STARTS, threefry)[:, 0, 0, 0]
+
+
+def shuffled(seed: int, n: int) -> Array:
+    """A random order of n rows, which sorts the 64-bit blocks (row, PAIRS) of draw 0."""
+    return np.argsort(_words(seed, [0], 1, n, Stream.PAIRS, threefry).view("<u8").ravel(), kind="stable")

@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from radcomp.bounds import attention, linear, paper, projection, relu
+from radcomp.bounds import attention, controllable, finite, linear, losses, paper, projection, relu
 from radcomp.bounds.rules import Bound, applicable, least_proved
 from radcomp.bounds.sample import Sample
 from radcomp.classes.base import FunctionClass, check_class
 from radcomp.errors import InputError, check_count, check_real
-
-__all__ = ["Bound", "Sample", "applicable", "least_proved", "upper_bounds"]
-RULE_MODULES = (attention, linear, paper, projection, relu)
 
 
 def upper_bounds(

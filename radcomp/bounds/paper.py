@@ -1,42 +1,65 @@
-"""The bounds of Zhang, Zhang and Zhang, "Generalization Analysis for Controllable Learning" (ICML 2025), as printed."""
+"""The paper's bounds for each class, with the conditions under which they are known to hold."""
 
 import math
 from collections.abc import Iterator
 
+from radcomp import paper
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import FNN, Linear, Projection, Transformer
+from radcomp.classes import FNN, Embedding, Linear, Projection, Transformer
 
 SAFE_LOGITS = 0.87
 """From this value of B_WQK·R² upward, Theorem 5.6 follows from the project's own Transformer bound."""
+SEPARATE_HEADS = "Each separate head fits its own target's signs, so the complexity does not fall as 1/√c."
+
+
+def _claim(name: str, value: paper.Formula, formula: str, caveat: str = "") -> Bound:
+    return Bound(f"zhang2025/{name}", value.value, not caveat, formula, caveat)
 
 
 @rule(FNN)
 def theorem_5_4(net: FNN, sample: Sample) -> Iterator[Bound]:
-    value = math.prod(2 * bound for bound in net.layer_bounds) * net.head_bound * sample.radius / math.sqrt(sample.n)
-    yield Bound("zhang2025/theorem-5.4", value, True, "2^L·Λ·B_F^L·R/√n")
+    scale = net.head_bound * math.prod(net.layer_bounds)  # which also covers a different bound for each layer
+    value = paper.theorem_5_4(n=sample.n, head_bound=scale, weight_bound=1, radius=sample.radius, depth=net.depth)
+    yield _claim("theorem-5.4", value, "2^L·Λ·B_F^L·R/√n")
 
 
 @rule(Transformer)
 def theorem_5_6(net: Transformer, sample: Sample) -> Iterator[Bound]:
-    beta = net.qk_bound * sample.radius**2
-    value = 4 * beta * net.head_bound * net.output_bound * net.value_bound * sample.radius / math.sqrt(sample.n)
-    why = "It goes to 0 with B_WQK, but uniform attention still passes the mean token to a network that can fit signs."
-    proved = beta >= SAFE_LOGITS
-    yield Bound("zhang2025/theorem-5.6", value, proved, "4·B_w·B_WC·B_WV·B_WQK·L_σ·R³/√n", "" if proved else why)
+    norms = {name: getattr(net, name) for name in ("head_bound", "qk_bound", "value_bound", "output_bound")}
+    value, why = paper.theorem_5_6(n=sample.n, radius=sample.radius, **norms), ""
+    if net.qk_bound * sample.radius**2 < SAFE_LOGITS:
+        why = "It goes to 0 with B_WQK, but uniform attention still passes the mean token to a network that fits signs."
+    yield _claim("theorem-5.6", value, "4·B_w·B_WC·B_WV·B_WQK·L_σ·R³/√n", why)
+
+
+def _why_not_root_c(projection: Projection) -> str:
+    if projection.heads == "separate" and projection.targets > 1:
+        return SEPARATE_HEADS
+    return "" if projection.fixed_features else "It treats the features as fixed, but here they are learned too."
 
 
 @rule(Projection)
 def equation_7(projection: Projection, sample: Sample) -> Iterator[Bound]:
-    base, why = projection.base, ""
-    if projection.heads == "separate" and projection.targets > 1:
-        why = "Each separate head fits its own target's signs, so the complexity does not fall as 1/√c."
-    elif not projection.fixed_features:
-        why = "It treats the features as fixed, but here they are learned too."
-    value = base.head()[0] * base.feature_bound(sample.radius) / math.sqrt(sample.n * projection.targets)
-    yield Bound("zhang2025/equation-7", value, not why, "Λ·A/√(nc)", why)
+    base = projection.base
+    features = base.feature_bound(sample.radius)
+    value = paper.equation_7(n=sample.n, c=projection.targets, head_bound=base.head()[0], feature_bound=features)
+    yield _claim("equation-7", value, "Λ·A/√(nc)", _why_not_root_c(projection))
 
 
 @rule(Linear)
 def equation_7_for_one_target(linear: Linear, sample: Sample) -> Iterator[Bound]:
     return equation_7(Projection(linear, 1), sample)
+
+
+@rule(Projection)
+def theorem_5_1(projection: Projection, sample: Sample) -> Iterator[Bound]:
+    if isinstance(learner := projection.base, Embedding):
+        sizes = {"head_bound": learner.head()[0], "radius": sample.radius, "control_bound": learner.reach}
+        value = paper.theorem_5_1(n=sample.n, c=projection.targets, rho=learner.base.feature_bound(1.0), **sizes)
+        yield _claim("theorem-5.1", value, "2·ρ·Λ·(R + C)/√(nc)", _why_not_root_c(projection))
+
+
+@rule(Embedding)
+def theorem_5_1_for_one_target(learner: Embedding, sample: Sample) -> Iterator[Bound]:
+    return theorem_5_1(Projection(learner, 1), sample)

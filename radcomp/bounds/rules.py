@@ -29,10 +29,10 @@ class Bound:
 
 
 Rule = Callable[[Any, Sample], Iterator[Bound]]
-_RULES: list[tuple[type[FunctionClass], bool, Rule]] = []
+_RULES: list[tuple[type, bool, Rule]] = []
 
 
-def rule(kind: type[FunctionClass], *, gaussian: bool = False) -> Callable[[Rule], Rule]:
+def rule(kind: type, *, gaussian: bool = False) -> Callable[[Rule], Rule]:
     """Register a function that yields the bounds it has for a class of this ``kind``.
 
     With ``gaussian``, they bound its Gaussian complexity too.

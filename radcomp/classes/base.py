@@ -1,8 +1,8 @@
 """What every function class provides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import MISSING, dataclass, fields
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import MISSING, dataclass, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -45,7 +45,22 @@ class FunctionClass(ABC):
 
     def check(self, x: Any) -> Array:
         """The caller's data as the array that every other method takes."""
-        return with_rank("x", x, "(n, d)")
+        return self._aligned_with(with_rank("x", x, "(n, d)"))
+
+    def per_example(self) -> list[str]:
+        """The settings that have a row for each example."""
+        return []
+
+    def _aligned_with(self, x: Array) -> Array:
+        for name in self.per_example():
+            if (rows := len(getattr(self, name))) != len(x):
+                raise InputError(f"{name} has {rows} rows, but x has {len(x)}; give one for each example.")
+        return x
+
+    def take(self, rows: Array | slice) -> Self:
+        """The same class for these rows of its data."""
+        inner = {name: value.take(rows) for name, value in self.settings().items() if isinstance(value, FunctionClass)}
+        return replace(self, **inner, **{name: getattr(self, name)[rows] for name in self.per_example()})
 
     def sign_shape(self, x: Array) -> tuple[int, ...]:
         return (len(x),)

@@ -37,7 +37,9 @@ class Projection(FunctionClass):
 
     def __post_init__(self) -> None:
         if not isinstance(self.base, Headed):
-            raise InputError(f"base is {self.base!r}; give a class with a linear head: Linear, FNN or Transformer.")
+            raise InputError(
+                f"base is {self.base!r}; give a class with a linear head, such as Linear, FNN or Transformer."
+            )
         self._set(targets=check_count("targets", self.targets))
         check_choice("heads", self.heads, HEADS)
         check_choice("trunk", self.trunk, TRUNKS)
@@ -65,6 +67,9 @@ class Projection(FunctionClass):
 
     def sign_shape(self, x: Array) -> tuple[int, ...]:
         return (len(x), self.targets)
+
+    def radius(self, x: Array) -> float:
+        return self.base.radius(x)
 
     def radius_with(self, longest: float) -> float:
         return self.base.radius_with(longest)

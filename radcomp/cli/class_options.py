@@ -1,5 +1,6 @@
 """A flag for every argument of every class, and the class that the flags describe."""
 
+from collections.abc import Collection
 from dataclasses import MISSING, fields
 from typing import Any
 
@@ -8,7 +9,8 @@ import click
 from radcomp.classes import KINDS, FunctionClass
 from radcomp.classes.headed import Headed
 from radcomp.classes.projection import HEADS, TRUNKS
-from radcomp.cli.data_options import Loaded
+from radcomp.classes.surrogates import LOSSES
+from radcomp.cli.data_options import Loaded, read_requirements
 from radcomp.cli.options import Numbers, flag, stacked
 from radcomp.errors import InputError
 
@@ -26,12 +28,19 @@ ARGUMENTS: dict[str, tuple[Any, str]] = {
     "targets": (int, "projection: the number of targets c.  [default: the data's labels]"),
     "heads": (click.Choice(HEADS), "projection: a bound for each head, one shared head, or one joint bound."),
     "trunk": (click.Choice(TRUNKS), "projection: hidden layers for each target, or one set for all."),
+    "embedding_bound": (float, "embedding: the bound C on the embedding of a single requirement."),
+    "requirements": (click.Path(exists=True, dir_okay=False), "embedding, hypernetwork: a file of task requirements."),
+    "loss": (click.Choice(LOSSES), "hamming, ranking: the surrogate.  [default: hinge]"),
+    "cap": (float, "hamming, ranking: cut the loss off here."),
+    "label_weights": (Numbers(float), "hamming: the weight of each label."),
+    "label": (int, "ranking: the label, counted from 0, whose positives and negatives are paired."),
+    "pairing_seed": (int, "ranking: the seed of that pairing."),
 }
 DEFAULTS = {"widths": (64,), "width": 32}
 
 class_options = stacked(
     click.option("--class", "kind", type=click.Choice(list(KINDS)), default="fnn", show_default=True),
-    click.option("--base", type=click.Choice(BASES), help="projection: the class of each target.  [default: by flags]"),
+    click.option("--base", type=click.Choice(BASES), help="The class inside one that wraps it.  [default: by flags]"),
     *(click.option(flag(name), type=kind, help=text) for name, (kind, text) in ARGUMENTS.items()),
 )
 
@@ -40,37 +49,52 @@ def _names(kind: str) -> set[str]:
     return {field.name for field in fields(KINDS[kind])}
 
 
+def _nest(kind: str, base: str, given: Collection[str]) -> list[str]:
+    """The classes to build, the outermost first. Each later one is the ``base`` or ``control`` of an earlier one."""
+    if "base" not in _names(kind):
+        return [kind]
+    if not issubclass(KINDS[kind], Headed):
+        return [kind, *_nest(base if kind == "projection" else "projection", base, given)]
+    control = ["transformer"] if "control" in _names(kind) and "requirements" in given else []
+    return [kind, "fnn" if "base" in _names(base) else base, *control]
+
+
 class Blueprint:
     """The class flags of a command. ``build`` makes the class once the data has supplied its defaults."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         """Takes the class flags out of ``options``."""
-        self.kind, base = options.pop("kind"), options.pop("base")
-        self.given = {name: value for name in ARGUMENTS if (value := options.pop(name)) is not None}
-        wraps = "base" in _names(self.kind)
-        if base and not wraps:
-            raise InputError(f"--base does not apply to --class {self.kind}; drop it, or use --class projection.")
-        extra = self.given.keys() - _names(self.kind)
-        self.base = (base or max(BASES, key=lambda name: len(extra & _names(name)))) if wraps else None
-        if unused := sorted(extra - _names(self.base or self.kind)):
-            chosen = f"--class {self.kind}" + (f" --base {self.base}" if wraps else "")
+        kind, base = options.pop("kind"), options.pop("base")
+        self.given = {name: value for name in ARGUMENTS if (value := options.pop(name, None)) is not None}
+        if base and "base" not in _names(kind):
+            raise InputError(f"--base does not apply to --class {kind}; drop it, or use --class projection.")
+        candidates = [base] if base else ["fnn", *BASES] if issubclass(KINDS[kind], Headed) else BASES
+        self.kinds = min(
+            (_nest(kind, name, self.given) for name in candidates), key=lambda kinds: len(self._unused(kinds))
+        )
+        if unused := self._unused(self.kinds):
+            chosen = f"--class {kind}" + (f" --base {base}" if base else "")
             owners = " or ".join(kind for kind in KINDS if unused[0] in _names(kind))
             raise InputError(f"{flag(unused[0])} does not apply to {chosen}; drop it, or choose {owners}.")
 
+    def _unused(self, kinds: list[str]) -> list[str]:
+        return sorted(set(self.given).difference(*map(_names, kinds)))
+
     @property
     def takes_tokens(self) -> bool:
-        return KINDS[self.base or self.kind].takes_tokens
+        return next((KINDS[kind].takes_tokens for kind in self.kinds if issubclass(KINDS[kind], Headed)), False)
 
     def build(self, data: Loaded | None = None) -> FunctionClass:
-        labelled = {} if data is None or data.labels is None else {"targets": data.labels.shape[1]}
-        values = DEFAULTS | labelled | self.given
-        if self.base:
-            values["base"] = _build(self.base, values)
-        return _build(self.kind, values)
-
-
-def _build(kind: str, values: dict[str, Any]) -> FunctionClass:
-    for field in fields(KINDS[kind]):
-        if field.default is MISSING and field.name not in values:
-            raise InputError(f"--class {kind} needs {flag(field.name)}; add it.")
-    return KINDS[kind](**{name: values[name] for name in _names(kind) if name in values})
+        values: dict[str, Any] = DEFAULTS.copy()
+        if data is not None and data.labels is not None:
+            values |= {"labels": data.labels, "targets": data.labels.shape[1]}
+        values |= self.given
+        if "requirements" in values:
+            values["requirements"] = read_requirements(values["requirements"], data)
+        for kind in reversed(self.kinds):
+            for field in fields(KINDS[kind]):
+                if field.default is MISSING and field.name not in values:
+                    raise InputError(f"--class {self.kinds[0]} needs {flag(field.name)}; add it.")
+            built = KINDS[kind](**{name: values[name] for name in _names(kind) if name in values})
+            values["control" if kind == "transformer" and "embedding" in self.kinds else "base"] = built
+        return built

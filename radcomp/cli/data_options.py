@@ -45,3 +45,13 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
     flags = {"rows": options.pop("rows", None), "scale": options.pop("scale", "none")}
     rows = slice(flags["rows"])
     return Loaded(rescaled(x[rows], flags["scale"]), None if labels is None else labels[rows], len(x), flags)
+
+
+def read_requirements(path: str, data: Loaded | None) -> Array:
+    """Task requirements from a file. If there is one for each row of DATA, those of the rows in use."""
+    from radcomp.data.read import read
+
+    z = read(Path(path))[0]
+    if data is not None and len(z) == data.total_rows:
+        return z[: len(data.x)]
+    return z.ravel() if z.ndim == 2 and 1 in z.shape else z

@@ -13,9 +13,12 @@ import numpy as np
 from radcomp.arrays import Array
 from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights, relu
 from radcomp.classes.search import Batch, Found, Search
+from radcomp.errors import InputError
 from radcomp.solvers.lanes import lane_size, run_in_lanes
 from radcomp.solvers.race import Outcome
 from radcomp.solvers.random import noise
+
+LARGEST = 1e12
 
 
 class Numbers(NamedTuple):
@@ -65,16 +68,28 @@ def _footprint(program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStr
     return total
 
 
+def _single(numbers: Array) -> Array:
+    """Real numbers in float32, and indices as they are."""
+    array = np.asarray(numbers)
+    if array.dtype.kind != "f":
+        return array
+    if (size := max(array.max(), -array.min())) > LARGEST:
+        raise InputError(
+            f"this class is searched in float32, where {size:.3g} is too large; rescale the data or bounds."
+        )
+    return np.asarray(array, np.float32, order="C")
+
+
 def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome]) -> Search:
     """A search by ``climb(program, numbers, signs, keys)``. Its float32 points are made feasible in float64."""
     layout = problem.layout
     program = Program(problem.network, tuple(layout.items()))
-    radii = {key: block.radius for key, block in layout.items()}
+    radii = {key: float(block.radius) for key, block in layout.items()}
     shares = {
         key: min(block.first_radius or np.inf, block.radius) / (block.radius or 1) for key, block in layout.items()
     }
     numbers = Numbers(problem.inputs, radii, shares)
-    numbers = jax.device_put(jax.tree.map(lambda a: np.asarray(a, np.float32, order="C"), numbers))
+    numbers = jax.device_put(jax.tree.map(_single, numbers))
     leaves, structure = jax.tree.flatten(numbers)
     footprint = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
     lane = lane_size(starts * footprint)

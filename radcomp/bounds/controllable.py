@@ -1,0 +1,46 @@
+"""Bounds for the embedding-based and hypernetwork-based learners. The proofs are in docs/proofs.md."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from radcomp.arrays import Array, row_norms
+from radcomp.bounds.relu import mean_bound
+from radcomp.bounds.rules import Bound, applicable, least_proved, rule
+from radcomp.bounds.sample import Sample
+from radcomp.classes import Embedding, Hypernetwork
+
+
+def _requirements(sample: Sample, z: Array, radius: float) -> Sample:
+    """Each example's requirement; without data, any requirements that are no longer than the class's."""
+    return replace(sample, radius=radius, x=None if sample.x is None else z)
+
+
+@rule(Embedding, gaussian=True)
+def embedding(learner: Embedding, sample: Sample) -> Iterator[Bound]:
+    if learner.control is None or not learner.per_example():
+        x = None if sample.x is None else learner.joined(sample.x)
+        joined = replace(sample, radius=math.hypot(sample.radius, learner.reach), x=x)
+        for bound in applicable(learner.base, joined):
+            if bound.proved and not bound.name.startswith("zhang2025/"):
+                yield replace(bound, formula=f"{bound.formula}, with X = [X, C]")
+        return
+    control, depth = learner.control, len(learner.base.trunk(np.zeros((1, 1))).layout)
+    z = _requirements(sample, learner.sequences, control.radius(learner.sequences))
+    drift = least_proved(applicable(replace(control, head_bound=1.0), z))
+    spread = sample.l2(np.hypot(sample.norms, control.feature_bound(z.norms)))
+    unit = (sample.l2(sample.norms) + math.sqrt(depth * math.log(2)) * spread) / sample.n + drift
+    formula = "Λ·B^L·(‖X‖_F + E S_control + √(L·ln 2·Σ(‖xᵢ‖² + Cᵢ²)))/n"
+    yield Bound("radcomp/embedding", learner.head()[0] * learner.base.feature_bound(unit), True, formula)
+
+
+@rule(Hypernetwork, gaussian=True)
+def hypernetwork(learner: Hypernetwork, sample: Sample) -> Iterator[Bound]:
+    longest = float(row_norms(learner.z).max())
+    unit, formula = longest * sample.l2(sample.norms), "Λ·B^L·R_z·‖X‖_F/n"
+    if learner.per_example():
+        unit = 2 * (unit + sample.radius * mean_bound(_requirements(sample, learner.z, longest), learner.base.depth))
+        formula = "2·Λ·B^L·(R_z·‖X‖_F + R·F_L(Z))/n"
+    yield Bound("radcomp/hypernetwork", learner.head()[0] * learner.base.feature_bound(unit) / sample.n, True, formula)

@@ -1,0 +1,37 @@
+"""Bounds for loss classes, by contraction of each target's 1-Lipschitz surrogate."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from radcomp.arrays import Array
+from radcomp.bounds.rules import Bound, applicable, least_proved, rule
+from radcomp.bounds.sample import Sample
+from radcomp.classes import HammingLoss, RankingLoss
+from radcomp.classes.losses import Loss
+
+
+def _each_target(loss: Loss, sample: Sample, rows: Array | slice = slice(None)) -> float:
+    """The mean over targets of vⱼ times the scalar class's least proved bound on these rows."""
+    scalar, x = loss.scalar.take(rows), None if sample.x is None else sample.x[rows]
+    if x is not None and x.ndim == 3 and not scalar.takes_tokens:  # each target has features of its own
+        each = [least_proved(applicable(scalar, replace(sample, x=x[:, j]))) for j in range(loss.targets)]
+        return float((loss.target_weights * each).mean())
+    return float(loss.target_weights.mean()) * least_proved(applicable(scalar, replace(sample, x=x)))
+
+
+@rule(HammingLoss, gaussian=True)
+def hamming(loss: HammingLoss, sample: Sample) -> Iterator[Bound]:
+    yield Bound("radcomp/loss-contraction", _each_target(loss, sample), True, "(μ/c)·Σⱼ vⱼ·Rad(Fⱼ)")
+
+
+@rule(RankingLoss, gaussian=True)
+def ranking(loss: RankingLoss, sample: Sample) -> Iterator[Bound]:
+    sides = loss.pairs()
+    sample = replace(sample, copies=len(sides[0])) if sample.x is None else sample
+    value = sum(_each_target(loss, sample, rows) for rows in sides)
+    yield Bound("radcomp/loss-contraction", value, True, "μ·(Rad(F) on the positives + Rad(F) on the negatives)")
+
+
+@rule(Loss, gaussian=True)
+def by_range(loss: Loss, sample: Sample) -> Iterator[Bound]:
+    yield Bound("loss/range", loss.loss_bound(sample.radius) / 2, True, "M/2")

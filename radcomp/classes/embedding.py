@@ -1,0 +1,148 @@
+"""The paper's embedding-based learner: a network on the input joined with an embedding of the task requirement."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from radcomp.arrays import Array, namespace, pad_to, row_norms
+from radcomp.balls import Ball
+from radcomp.classes.base import Fact, Scaled
+from radcomp.classes.fnn import FNN, layers
+from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
+from radcomp.classes.linear import Linear
+from radcomp.classes.problem import Block, Network, Rectifier, Weights
+from radcomp.classes.search import Search, Tools
+from radcomp.classes.transformer import Transformer
+from radcomp.data.convert import with_rank
+from radcomp.errors import InputError, check_real
+
+
+def _features(depth: int, control: Network | None, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    x, a = inputs["x"], control(weights, inputs["control"], relu) if control else weights["a"][..., None]
+    if depth:  # splitting the first layer spares a copy of x for every start
+        first = weights["W_1"]
+        return layers(2, depth, weights, relu(first[..., : len(x)] @ x + first[..., len(x) :] @ a), relu)
+    xp = namespace(x, a)
+    return xp.concatenate([xp.broadcast_to(part, (*a.shape[:-2], part.shape[-2], x.shape[-1])) for part in (x, a)], -2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Embedding(Headed):
+    """x ↦ base([x; a]). For the paper's c targets, use ``Projection(Embedding(...), c)``.
+
+    With one task requirement, a control network only selects a vector, so a is a free parameter with
+    ‖a‖ ≤ ``embedding_bound``; one coordinate is as good as many. Otherwise give ``control`` and ``requirements``.
+
+    Args:
+        base: An ``FNN``, or ``Linear``.
+        embedding_bound: The paper's C. With a control network, C = B_WC·B_WV·(the longest token) takes its place.
+        control: A ``Transformer`` whose output vector, without its head, is a.
+        requirements: Its input: one sequence (T, d'), or one for each example (n, T, d').
+    """
+
+    base: FNN | Linear
+    embedding_bound: float = 1.0
+    control: Transformer | None = None
+    requirements: Array | None = None
+
+    kind = "embedding"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.base, FNN | Linear):
+            raise InputError(f"base is {self.base!r}; give an FNN or Linear.")
+        self._set(embedding_bound=check_real("embedding_bound", self.embedding_bound))
+        if self.control is None and self.requirements is None:
+            return
+        if not isinstance(self.control, Transformer) or self.requirements is None or self.embedding_bound != 1:
+            raise InputError("give either embedding_bound, or a Transformer as control together with requirements.")
+        self._set(requirements=with_rank("requirements", self.requirements, "(T, d')", "(n, T, d')"))
+        self.control.check(self.sequences)
+
+    @property
+    def sequences(self) -> Array:
+        """The requirements as (1, T, d') or (n, T, d')."""
+        assert self.requirements is not None
+        return self.requirements.reshape(-1, *self.requirements.shape[-2:])
+
+    def per_example(self) -> list[str]:
+        return ["requirements"] if self.requirements is not None and self.requirements.ndim == 3 else []
+
+    @property
+    def reach(self) -> float:
+        """The paper's C: no embedding is longer."""
+        if self.control is None:
+            return self.embedding_bound
+        return self.control.feature_bound(float(row_norms(self.sequences).max()))
+
+    def joined(self, x: Array) -> Array:
+        """[X, C]. With a free embedding, this class has the same suprema as its base has on these points."""
+        return np.column_stack([x, np.full(len(x), self.reach)])
+
+    def head(self) -> tuple[float, Ball]:
+        return self.base.head()
+
+    def feature_bound(self, norm: Array) -> Array:
+        return self.base.feature_bound(np.hypot(norm, self.reach))
+
+    def _compose(self, x: Array, base: Trunk, control: Trunk | None) -> Trunk:
+        """Put ``control``, or a free vector, under ``base``, whose rows may be padded."""
+        d, size, layout = x.shape[1], control.width if control else 1, dict(base.layout)
+        if layout:
+            layout["W_1"] = replace(layout["W_1"], shape=(layout["W_1"].shape[0], d + size))
+        network = Network(_features, (len(layout), control and control.network))
+        inputs = {"x": pad_to(x, (base.rows, d)).T if base.rows > len(x) else x.T}
+        if control:
+            tokens = control.inputs["x"][..., : base.rows if self.per_example() else 1]
+            inputs["control"] = control.inputs | {"x": tokens}
+        layout |= control.layout if control else {"a": Block((1,), self.embedding_bound)}
+        return Trunk(network, layout, inputs, base.rows, base.width if base.layout else d + size)
+
+    def trunk(self, x: Array) -> Trunk:
+        return self._compose(x, self.base.trunk(x), self.control.trunk(self.sequences) if self.control else None)
+
+    def scaled(self, x: Array) -> Scaled:
+        longest = math.hypot(self.radius(x), self.reach) or 1.0
+        (base, _, factors), share = self.base.scaled(x[:1]), self.reach / longest
+        if self.control is None:
+            return Scaled(Embedding(base, share), x / longest, factors | {"a": longest})
+        control, z, inner = self.control.scaled(self.sequences)
+        unit = Embedding(
+            base, control=replace(control, output_bound=share), requirements=z if self.per_example() else z[0]
+        )
+        return Scaled(unit, x / longest, inner | {"W_C": inner["W_C"] / (share or 1)} | factors)
+
+    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+        if self.control is None:
+            return super().narrowings(x, neurons, effort)
+        control = self.control.narrowings(self.sequences, 1, effort)[0]
+
+        def lift(base: Narrowing, weights: Weights) -> Weights:
+            return control.lift(base.lift(weights))
+
+        return [
+            Narrowing(self._compose(x, base.trunk, control.trunk), partial(lift, base), base.starts, base.steps)
+            for base in self.base.narrowings(self.joined(x), neurons, effort)
+        ]
+
+    def _longest_embedding(self, stacked: tuple[int, ...], weights: Weights) -> Weights:
+        return weights | {"a": np.full((len(weights["w"]), *stacked, 1), self.reach)}
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        if self.control:
+            return super().search(x, tools)
+        return self.base.search(self.joined(x), tools).lifted(partial(self._longest_embedding, ()))
+
+    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+        if self.control or (isinstance(self.base, Linear) and not heads.one_trunk):
+            return super().search_heads(x, heads, tools)
+        stacked = () if heads.one_trunk else (heads.targets or 1,)
+        return self.base.search_heads(self.joined(x), heads, tools).lifted(partial(self._longest_embedding, stacked))
+
+    def facts(self, x: Array) -> list[Fact]:
+        return [*super().facts(x), Fact("C", self.reach, "bound on the norm of the embedding")]
+
+    def notes(self) -> list[str]:
+        return self.base.notes()

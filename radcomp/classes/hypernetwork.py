@@ -1,0 +1,91 @@
+"""The paper's hypernetwork-based learner: a network turns the task requirement into the weights of a predictor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from radcomp.arrays import Array, pad_to, row_norms
+from radcomp.balls import Ball, Euclidean
+from radcomp.classes.base import Fact, Scaled
+from radcomp.classes.fnn import FNN
+from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
+from radcomp.classes.linear import Linear
+from radcomp.classes.problem import Network, Rectifier, Weights
+from radcomp.classes.search import Search, Tools
+from radcomp.data.convert import with_rank
+from radcomp.errors import InputError
+
+
+def _features(control: Network, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    products = control(weights, {"x": inputs["z"]}, relu)[..., None, :] * inputs["x"]
+    return products.reshape(*products.shape[:-3], -1, products.shape[-1])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hypernetwork(Headed):
+    """x ↦ θ(z)·x on fixed features x, where θ(z) = Wᵀ relu(W_L ⋯ relu(W_1 z)) and ‖W‖_F ≤ Λ.
+
+    The witness's ``w`` is W, of shape (k, d), flattened. For c targets, use ``Projection(Hypernetwork(...), c)``.
+
+    Args:
+        base: The ``FNN`` whose hidden layers read z, and whose ``head_bound`` is Λ.
+        requirements: One z of shape (d',), or one for each example, (n, d').
+    """
+
+    base: FNN
+    requirements: Array
+
+    kind = "hypernetwork"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.base, FNN):
+            raise InputError(f"base is {self.base!r}; give the FNN that reads the requirements.")
+        self._set(requirements=with_rank("requirements", self.requirements, "(d',)", "(n, d')"))
+
+    def per_example(self) -> list[str]:
+        return ["requirements"] if self.requirements.ndim == 2 else []
+
+    @property
+    def z(self) -> Array:
+        """The requirements as (1, d') or (n, d')."""
+        return np.atleast_2d(self.requirements)
+
+    def head(self) -> tuple[float, Ball]:
+        return self.base.head()
+
+    def feature_bound(self, norm: Array) -> Array:
+        return self.base.feature_bound(self.base.radius(self.z)) * norm
+
+    def _compose(self, x: Array, control: Trunk) -> Trunk:
+        rows, z = (control.rows, control.inputs["x"]) if self.per_example() else (len(x), control.inputs["x"][:, :1])
+        inputs = {"x": pad_to(x, (rows, x.shape[1])).T if rows > len(x) else x.T, "z": z}
+        return Trunk(Network(_features, (control.network,)), control.layout, inputs, rows, control.width * x.shape[1])
+
+    def trunk(self, x: Array) -> Trunk:
+        return self._compose(x, self.base.trunk(self.z))
+
+    def scaled(self, x: Array) -> Scaled:
+        base, z, factors = self.base.scaled(self.z)
+        return Scaled(Hypernetwork(base, z.reshape(self.requirements.shape)), x / (self.radius(x) or 1), factors)
+
+    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+        controls = self.base.narrowings(self.z, neurons, effort)
+        return [control._replace(trunk=self._compose(x, control.trunk)) for control in controls]
+
+    def _aligned(self, weights: Weights) -> Weights:
+        """For a single z, one neuron along it lets θ fill its whole ball, which leaves a linear class."""
+        first, draws = Euclidean().align(self.z, 1), len(weights["w"])
+        rest = {f"W_{i}": np.ones((draws, 1, 1)) for i in range(2, self.base.depth + 1)}
+        return {"W_1": np.tile(first, (draws, 1, 1)), **rest, **weights}
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        return super().search(x, tools) if self.per_example() else Linear().search(x, tools).lifted(self._aligned)
+
+    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+        if self.per_example() or not heads.one_trunk:
+            return super().search_heads(x, heads, tools)
+        return Linear().search_heads(x, heads, tools).lifted(self._aligned)
+
+    def facts(self, x: Array) -> list[Fact]:
+        return [*super().facts(x), Fact("R_z", float(row_norms(self.z).max()), "largest norm of a requirement")]

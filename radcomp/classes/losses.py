@@ -1,0 +1,220 @@
+"""Loss classes: the paper's weighted Hamming and multi-target bipartite ranking surrogates, composed with a class."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.classes.base import Fact, FunctionClass
+from radcomp.classes.headed import Headed
+from radcomp.classes.problem import Network, Problem, Rectifier, Weights
+from radcomp.classes.projection import Projection
+from radcomp.classes.search import Batch, Found, Search, Tools
+from radcomp.classes.surrogates import LOSSES, largest_loss, surrogate
+from radcomp.data.convert import as_labels, with_rank
+from radcomp.errors import InputError, check_choice, check_count, check_real
+from radcomp.signs import shuffled
+
+
+def _losses(base: Network, scalar: bool, loss: str, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    scores, own = base(weights, inputs["base"] | {"x": inputs["x"]}, relu), inputs["loss"]
+    scores = scores[..., None, :] if scalar else scores.swapaxes(-1, -2)
+    if "labels" in own:
+        margins = own["labels"] * scores
+    else:
+        margins = scores[..., own["positives"]] - scores[..., own["negatives"]]
+    return (own["weights"] * surrogate(loss, margins, own.get("cap"), relu)).mean(-2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loss(FunctionClass):
+    """What both losses share: a weighted mean over targets of a surrogate of a margin."""
+
+    base: Headed | Projection
+    labels: Array
+    loss: str = "hinge"
+    cap: float | None = None
+
+    symmetric = False
+    scores_per_margin: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        self._set(labels=as_labels(self.labels), cap=None if self.cap is None else check_real("cap", self.cap))
+        check_choice("loss", self.loss, LOSSES)
+        if not isinstance(self.base, Headed | Projection):
+            raise InputError(f"base is {self.base!r}; give a Projection, or a class that Projection accepts.")
+        if isinstance(self.base, Headed) and self.targets > 1:
+            self._set(base=Projection(self.base, self.targets))
+        if isinstance(self.base, Projection) and self.base.targets != self.targets:
+            raise InputError(
+                f"labels has {self.targets} columns, but base has {self.base.targets} targets; match them."
+            )
+
+    @property
+    def targets(self) -> int:
+        return self.labels.shape[1]
+
+    @property
+    def scalar(self) -> Headed:
+        """The class of one target's score."""
+        return self.base.base if isinstance(self.base, Projection) else self.base
+
+    @property
+    def takes_tokens(self) -> bool:  # type: ignore[override]
+        return self.base.takes_tokens
+
+    @property
+    def target_weights(self) -> Array:
+        return np.ones(self.targets)
+
+    @abstractmethod
+    def _constants(self) -> dict[str, Array]:
+        """What turns scores into margins."""
+
+    @abstractmethod
+    def _to_scores(self, signs: Array) -> Array:
+        """The (draws, n, c) coefficients of the scores in Σ signs · margins."""
+
+    def per_example(self) -> list[str]:
+        return ["labels"]
+
+    def check(self, x: Any) -> Array:
+        return self._aligned_with(self.base.check(x))
+
+    def radius(self, x: Array) -> float:
+        return self.base.radius(x)
+
+    def radius_with(self, longest: float) -> float:
+        return self.base.radius_with(longest)
+
+    def reach(self, radius: float) -> float:
+        """No margin is larger than this, in either direction."""
+        return self.scores_per_margin * self.scalar.head()[0] * self.scalar.feature_bound(radius)
+
+    def loss_bound(self, radius: float) -> float:
+        """The paper's M."""
+        return float(self.target_weights.mean()) * largest_loss(self.loss, self.reach(radius), self.cap)
+
+    def baseline(self, x: Array) -> Array:
+        return np.full(self.sign_shape(x), self.target_weights.mean() * largest_loss(self.loss, 0, self.cap))
+
+    def output_bounds(self, x: Array) -> Array:
+        return np.array(min(self.target_weights.mean() * self.reach(self.radius(x)), self.loss_bound(self.radius(x))))
+
+    def problem(self, x: Array) -> Problem:
+        base = self.base.problem(x)
+        own = self._constants() | {"weights": self.target_weights[:, None]}
+        own |= {} if self.cap is None else {"cap": np.float64(self.cap)}
+        inputs = {"x": base.inputs["x"], "base": {k: v for k, v in base.inputs.items() if k != "x"}, "loss": own}
+        network = Network(_losses, (base.network, isinstance(self.base, Headed), self.loss))
+        layout = {name: replace(block, linear=False) for name, block in base.layout.items()}
+        return Problem(network, layout, inputs, self.sign_shape(x)[0])
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        """A hinge whose kinks are out of reach is 1 − t, so the base's own search applies. Otherwise none does."""
+        reach = self.reach(self.radius(x))
+        if self.loss != "hinge" or reach > 1 + 1e-12 or (self.cap is not None and self.cap < 1 + reach):
+            return super().search(x, tools)
+        base, unit_x, factors = self.base.scaled(x)
+        inner = base.search(unit_x, tools).lifted(lambda found: {k: a * factors.get(k, 1.0) for k, a in found.items()})
+
+        def run(batch: Batch) -> Found:
+            signs = -self._to_scores(batch.signs) * self.target_weights
+            return inner.run(Batch(signs.reshape(len(signs), *self.base.sign_shape(x)), batch.keys))
+
+        return Search(inner.name, run)
+
+    def facts(self, x: Array) -> list[Fact]:
+        return [*self.base.facts(x), Fact("M", self.loss_bound(self.radius(x)), "largest loss")]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HammingLoss(Loss):
+    """(x, y) ↦ (1/c) Σⱼ vⱼ·ℓ(yⱼ fⱼ(x)) for f in ``base``, with one sign for each example.
+
+    Args:
+        base: A ``Projection``, or a scalar class to use for each target separately.
+        labels: (n, c) or (n,), as 0/1 or ±1.
+        loss: "hinge", "ramp" or "logistic". Each is bounded, because the scores are.
+        cap: Cut the loss off at this value.
+        label_weights: The vⱼ ≥ 0, by default all 1.
+    """
+
+    label_weights: Array | None = None
+
+    kind = "hamming"
+    scores_per_margin = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.label_weights is not None:
+            self._set(label_weights=with_rank("label_weights", self.label_weights, "(c,)"))
+            if len(self.label_weights) != self.targets or self.label_weights.min() < 0:
+                raise InputError(f"label_weights must be {self.targets} numbers of at least 0, one for each label.")
+
+    @property
+    def target_weights(self) -> Array:
+        return super().target_weights if self.label_weights is None else self.label_weights
+
+    def _constants(self) -> dict[str, Array]:
+        return {"labels": self.labels.T}
+
+    def _to_scores(self, signs: Array) -> Array:
+        return signs[..., None] * self.labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RankingLoss(Loss):
+    """(x⁺, x⁻) ↦ (1/c) Σⱼ ℓ(fⱼ(x⁺) − fⱼ(x⁻)) on the paper's disjoint pairs for one label, with one sign for each pair.
+
+    Args:
+        base: A ``Projection``, or a scalar class to use for each target separately.
+        labels: (n, c) or (n,), as 0/1 or ±1.
+        loss: "hinge", "ramp" or "logistic".
+        cap: Cut the loss off at this value.
+        label: The column of ``labels`` whose positives are matched with its negatives until one kind runs out.
+        pairing_seed: Decides that random matching.
+    """
+
+    label: int = 0
+    pairing_seed: int = 0
+
+    kind = "ranking"
+    scores_per_margin = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(label=check_count("label", self.label, 0, self.targets - 1))
+        self._set(pairing_seed=check_count("pairing_seed", self.pairing_seed, 0))
+        if np.ptp(column := self.labels[:, self.label]) == 0:
+            missing = "negatives" if column[0] > 0 else "positives"
+            raise InputError(f"label {self.label} has no {missing}, so it has no pairs; choose another label.")
+
+    def pairs(self) -> tuple[Array, Array]:
+        """The rows of the positive and of the negative example of each pair."""
+        order = shuffled(self.pairing_seed, len(self.labels))
+        positives, negatives = (order[self.labels[order, self.label] == side] for side in (1, -1))
+        return positives[: len(negatives)], negatives[: len(positives)]
+
+    def sign_shape(self, x: Array) -> tuple[int, ...]:
+        positives = int((self.labels[:, self.label] > 0).sum())
+        return (min(positives, len(self.labels) - positives),)
+
+    def _constants(self) -> dict[str, Array]:
+        return dict(zip(("positives", "negatives"), self.pairs(), strict=True))
+
+    def _to_scores(self, signs: Array) -> Array:
+        (positives, negatives), coefficients = self.pairs(), np.zeros((len(signs), *self.labels.shape))
+        coefficients[:, positives], coefficients[:, negatives] = signs[..., None], -signs[..., None]
+        return coefficients
+
+    def facts(self, x: Array) -> list[Fact]:
+        counts, n = (self.labels > 0).sum(0), len(x)
+        return [
+            *super().facts(x),
+            Fact("pairs", self.sign_shape(x)[0], f"disjoint pairs for label {self.label}: the number of signs"),
+            Fact("s₀", float(np.minimum(counts, n - counts).min()), "fewest pairs of any label (plug-in value)"),
+            Fact("q", float(counts.sum() / n), "sum of the label frequencies (plug-in value)"),
+        ]
