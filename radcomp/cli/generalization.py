@@ -1,0 +1,53 @@
+"""radcomp generalization"""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from radcomp.cli.class_options import Blueprint, class_options
+from radcomp.cli.data_options import data_options, load
+from radcomp.cli.output import json_option, print_document, print_json
+from radcomp.errors import InputError
+
+RESCALED = "The rescaling is treated as fixed beforehand, although --scale computed it from this sample."
+
+
+@click.command("generalization", short_help="Bound how far the risk can exceed the empirical risk on labelled data.")
+@click.argument("data")
+@class_options
+@data_options
+@click.option("--metric", type=click.Choice(["hamming", "ranking"]), default="hamming", show_default=True)
+@click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a guarantee fails.")
+@click.option("--radius", type=float, help="R, known beforehand for all inputs.  [default: assume the sample's]")
+@click.option(
+    "--frequencies",
+    type=click.Choice(["limits", "plug-in"]),
+    default="limits",
+    show_default=True,
+    help="ranking: confidence limits paid from --delta, or the sample's frequencies with no guarantee.",
+)
+@json_option
+def command(data: str, as_json: bool, **options: Any) -> None:
+    """Give the slack of the paper's generalization theorem and of the repaired one on DATA, term by term.
+
+    DATA needs labels: use digits, or an .npz file with the arrays x and y. The class is that of the scores;
+    --loss, --cap and --label-weights describe the loss. Nothing is searched.
+    """
+    from radcomp.report.generalization import document
+    from radcomp.studies.generalization import generalization
+
+    settings = {name: options.pop(name) for name in ("metric", "delta", "radius", "frequencies", "cap")}
+    # The flags of the loss classes describe the loss here too, so the class must not be given them.
+    settings |= {"loss": options.pop("loss") or "hinge", "weights": options.pop("label_weights")}
+    blueprint = Blueprint(options)
+    loaded = load(data, options, tokens=blueprint.takes_tokens)
+    if loaded.labels is None:
+        raise InputError(f"{data} has no labels; give an .npz file with the inputs as x and 0/1 labels as y.")
+    result = generalization(blueprint.build(loaded), loaded.x, loaded.labels, **settings)
+    if loaded.flags["scale"] != "none":
+        result = replace(result, assumptions=(*result.assumptions, RESCALED))
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_document(document(result))

@@ -1,0 +1,249 @@
+"""How far the risk of any member of a class can exceed its empirical risk on a multi-label sample."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from radcomp.arrays import Array, row_norms
+from radcomp.bounds import Sample, applicable, least_proved
+from radcomp.classes.base import Fact, FunctionClass, check_class
+from radcomp.classes.headed import Headed
+from radcomp.classes.projection import Projection
+from radcomp.classes.surrogates import LOSSES, largest_loss
+from radcomp.data.convert import as_labels, with_rank
+from radcomp.errors import InputError, check_choice, check_real, check_share
+from radcomp.studies.guarantees import Constants, Frequencies, Guarantee, hamming, ranking
+
+METRICS = ("hamming", "ranking")
+FREQUENCIES = ("limits", "plug-in")
+
+
+@dataclass(frozen=True, repr=False)
+class Generalization:
+    """The guarantees for one class, sample and loss. Each holds on its own; none rests on a searched estimate."""
+
+    function_class: FunctionClass
+    n: int
+    targets: int
+    metric: str
+    loss: str
+    delta: float
+    largest_risk: float
+    """M for the Hamming loss and q·M for the ranking loss. A slack this large is vacuous."""
+    facts: tuple[Fact, ...]
+    guarantees: tuple[Guarantee, ...]
+    assumptions: tuple[str, ...]
+    """Those that all the guarantees share."""
+
+    @property
+    def constants(self) -> dict[str, float]:
+        return {fact.symbol: fact.value for fact in self.facts}
+
+    def __getitem__(self, name: str) -> Guarantee:
+        named = {guarantee.name: guarantee for guarantee in self.guarantees}
+        return named[check_choice("the guarantee's name", name, named)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as ``radcomp generalization --json`` prints it."""
+        plain = ("n", "targets", "metric", "loss", "delta", "largest_risk", "constants", "assumptions")
+        guarantees = [asdict(guarantee) | {"proved": guarantee.proved} for guarantee in self.guarantees]
+        return {
+            "class": repr(self.function_class),
+            **{key: getattr(self, key) for key in plain},
+            "guarantees": guarantees,
+        }
+
+    def __repr__(self) -> str:
+        from radcomp.report.generalization import document
+
+        return document(self).text()
+
+    def _repr_html_(self) -> str:
+        from radcomp.report.generalization import document
+
+        return document(self).html()
+
+
+class Reach(NamedTuple):
+    """A radius for the inputs, the share of δ that is left once it is chosen, and what must be assumed of it."""
+
+    radius: float
+    share: float
+    assumption: str
+
+
+def _reach(x: Array, radius: float | None) -> Reach:
+    longest = float(row_norms(x).max())
+    if radius is None:
+        why = "That is only the largest norm in this sample; give a radius that is known beforehand."
+        return Reach(longest, 1.0, f"No input, seen or unseen, has a norm above {longest:.6g}. {why}")
+    radius = check_real("radius", radius, most=1e100)
+    if longest > radius * (1 + 1e-12):  # rows that were divided by their norms can be a rounding error too long
+        raise InputError(f"radius is {radius!r}, but x has an input of norm {longest!r}; raise radius or rescale x.")
+    return Reach(max(radius, longest), 1.0, f"No input has a norm above {radius:g}, a radius fixed beforehand.")
+
+
+def _per_target(function_class: FunctionClass, targets: int) -> Headed:
+    """The class in which each f_j lies, however the targets are tied together."""
+    if isinstance(function_class, Projection):
+        if function_class.targets != targets:
+            raise InputError(f"targets is {function_class.targets}, but labels has {targets} columns; make them agree.")
+        return function_class.base
+    if not isinstance(function_class, Headed):
+        raise InputError(
+            f"{function_class!r} is not a class of scores under a linear head, so no guarantee covers it; "
+            "give one such as Linear, FNN or Transformer, or a Projection of one."
+        )
+    return function_class
+
+
+def _proved_bound(base: Headed, sample: Sample) -> float:
+    bound = least_proved(applicable(base, sample))
+    if not math.isfinite(bound):
+        raise InputError(
+            f"{base!r} has no finite proved bound at radius {sample.radius:g}, and a guarantee cannot rest on an "
+            "estimate; choose a class for which upper_bounds lists one."
+        )
+    return bound
+
+
+def _rate(base: Headed, radius: float) -> float:
+    """G. For the built-in bounds, √m times the worst case rises with m, and has reached its limit at m = 2⁶⁰."""
+    return max(2.0**k * _proved_bound(base, Sample(radius, None, 4**k)) for k in range(0, 31, 5))
+
+
+def _on_sample(function_class: FunctionClass, base: Headed, x: Array, radius: float, targets: int) -> list[float]:
+    """The radius is the guarantee's and not the sample's, because it also fixes a Transformer's default [CLS]."""
+    if isinstance(function_class, Projection) and function_class.fixed_features and x.ndim == 3:
+        return [_proved_bound(base, Sample(radius, x[:, j])) for j in range(targets)]
+    return [_proved_bound(base, Sample(radius, x))] * targets
+
+
+def _for_each_label(name: str, value: Any, targets: int, most: float = math.inf) -> Array:
+    array = with_rank(name, value, "(c,)")
+    if len(array) != targets:
+        raise InputError(f"{name} has {len(array)} entries, but labels has {targets} columns; give one for each.")
+    return np.array([check_real(f"an entry of {name}", entry, 0, most) for entry in array])
+
+
+def _lower_limits(counts: Array, n: int, level: float) -> Array:
+    """Exact binomial (Clopper-Pearson) limits, each too high with probability at most ``level``."""
+    return np.where(counts > 0, betaincinv(np.maximum(counts, 1), n - counts + 1, level), 0.0)
+
+
+def _frequencies(labels: Array, source: Any, delta: float) -> tuple[Frequencies, str]:
+    """What is known of the labels' probabilities, and a sentence that says how."""
+    (n, c), counts = labels.shape, (labels > 0).sum(0)
+    cost, plug_in = 0.0, False
+    if not isinstance(source, str):
+        positive = _for_each_label("frequencies", source, c, 1)
+        negative, how = 1 - positive, "The given label frequencies are the true ones."
+    elif check_choice("frequencies", source, FREQUENCIES) == "plug-in":
+        positive, negative, plug_in = counts / n, (n - counts) / n, True
+        how = (
+            "The sample's label frequencies stand in for the true ones. No proof covers that, so nothing is guaranteed."
+        )
+    else:
+        cost = delta / 2
+        positive, negative = (_lower_limits(k, n, cost / (2 * c)) for k in (counts, n - counts))
+        how = (
+            "q and s₀ are exact binomial confidence limits. They take half of δ, and the formulas use the other half. "
+            "The n from which a guarantee is not vacuous keeps the frequencies at these limits."
+        )
+    empty = [(j, "positives" if negative[j] else "negatives") for j in np.flatnonzero(positive * negative == 0)]
+    named = [f"label {j} has no {side}" for j, side in empty[:3]] + [f"{len(empty) - 3} more are alike"] * (
+        len(empty) > 3
+    )
+    outside = f"{' and '.join(named)}, so s₀ = 0" if empty else ""
+    return Frequencies(float((1 - negative).sum()), float(min(*positive, *negative)), outside, cost, plug_in), how
+
+
+def generalization(
+    function_class: FunctionClass,
+    x: Any,
+    labels: Any,
+    *,
+    loss: str = "hinge",
+    metric: str = "hamming",
+    delta: float = 0.05,
+    radius: float | None = None,
+    weights: Sequence[float] | None = None,
+    cap: float | None = None,
+    frequencies: str | Sequence[float] = "limits",
+) -> Generalization:
+    """The slack of the paper's Theorem 4.7 or 4.9 and of the repaired Theorem 3 or 4, term by term, with no search.
+
+    Args:
+        function_class: The class of each target's score, or a ``Projection`` of it.
+        x: The inputs.
+        labels: (n, c), as 0/1 or ±1.
+        loss: The surrogate: "hinge", "ramp" or "logistic".
+        metric: "hamming" (weighted Hamming loss) or "ranking" (multi-target bipartite ranking loss).
+        delta: The probability with which each guarantee may fail.
+        radius: A bound on the norm of every possible row or token. If omitted, the sample's is assumed to be one.
+        weights: For "hamming", the weight of each target; 1 by default.
+        cap: Cut the surrogate off at this value.
+        frequencies: For "ranking", where the labels' probabilities come from: "limits" (confidence limits, paid from
+            ``delta``), "plug-in" (the sample's, with no guarantee), or their true values.
+    """
+    check_class(function_class)
+    loss, metric = check_choice("loss", loss, LOSSES), check_choice("metric", metric, METRICS)
+    delta = check_real("delta", check_share("delta", delta, 0.05), 1e-100, 1)
+    if cap is not None and not (cap := check_real("cap", cap)):
+        raise InputError("cap is 0, which makes every loss 0; give a positive cap, or none.")
+    if metric == "ranking" and weights is not None:
+        raise InputError("weights apply only to the metric 'hamming'; drop them, or change the metric.")
+    if metric == "hamming" and not (isinstance(frequencies, str) and frequencies == "limits"):
+        raise InputError("frequencies apply only to the metric 'ranking'; drop them, or change the metric.")
+    labels = as_labels(labels)
+    n, c = labels.shape
+    base, x = _per_target(function_class, c), function_class.check(x)
+    if len(x) != n:
+        raise InputError(f"x has {len(x)} rows, but labels has {n}; give one row of labels for each example.")
+
+    reach = _reach(x, radius)
+    r, usable = base.radius_with(reach.radius), delta * reach.share
+    rate, head, features = _rate(base, r), float(base.head()[0]), float(base.feature_bound(r))
+    facts = [
+        Fact("R", r, f"bound on the norm of a {'token' if base.takes_tokens else 'row'}"),
+        Fact("Λ", head, "bound on the head"),
+        Fact("A", features, "bound on the norm of the features under the head"),
+        Fact("G", rate, "proved: one target's complexity is at most G/√m on any m inputs"),
+    ]
+    assumptions = ["The examples are independent draws from one distribution, and the class was chosen beforehand."]
+    assumptions.append(reach.assumption)
+    assumptions += [
+        f"The {name} are drawn with their examples, and no unseen one is longer than the longest in this sample."
+        for name in base.per_example()
+    ]
+
+    if metric == "hamming":
+        v = np.ones(c) if weights is None else _for_each_label("weights", weights, c)
+        if not v.any():
+            raise InputError("weights are all 0, which makes every loss 0; make at least one positive.")
+        m = largest_risk = float(v.mean()) * largest_loss(loss, head * features, cap)
+        on_sample = _on_sample(function_class, base, x, r, c)
+        guarantees = hamming(Constants(n, c, usable, head, features, rate, m), v.tolist(), on_sample)
+        facts += [
+            Fact("r", float(np.mean(on_sample)), "proved bound on a target's complexity on this sample, on average"),
+            Fact("V", float(v.max()), "largest of the targets' weights v"),
+        ]
+    else:
+        m = largest_loss(loss, 2 * head * features, cap)  # a margin is the difference of two scores
+        p, how = _frequencies(labels, frequencies, usable)
+        guarantees, largest_risk = ranking(Constants(n, c, usable, head, features, rate, m), p), p.total * m
+        facts += [
+            Fact("q", p.total, "sum of the label frequencies" + " (upper confidence limit)" * bool(p.cost)),
+            Fact(
+                "s₀", n * p.rarest, "n times the rarest side of any label" + " (lower confidence limit)" * bool(p.cost)
+            ),
+        ]
+        assumptions.append(how)
+    facts.append(Fact("M", m, "largest loss"))
+    return Generalization(
+        function_class, n, c, metric, loss, delta, largest_risk, tuple(facts), tuple(guarantees), tuple(assumptions)
+    )

@@ -1,0 +1,167 @@
+"""Bounds on risk minus empirical risk: the paper's, and two with no log factor, proved in docs/generalization.md."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from radcomp import paper
+from radcomp.paper import Formula
+
+FARTHEST = 2**200
+"""The largest n at which a slack is tried."""
+Slack = Callable[[int], Formula]
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """With probability 1 − δ, every member's risk is at most its empirical risk plus ``slack``."""
+
+    name: str
+    formula: str
+    terms: dict[str, float]
+    slack: float
+    status: str
+    """One of "proved", "published claim", "plug-in value" and "outside its domain"."""
+    vacuous: bool
+    """It says nothing: the slack is at least the largest possible risk, or the formula is outside its domain."""
+    nonvacuous_from: int | None
+    """The least n from which on it is never vacuous, with all else held fixed. None if there is none up to 2²⁰⁰."""
+    outside: str = ""
+    """Why the formula has no meaning for these settings; empty if it has one."""
+    assumptions: tuple[str, ...] = ()
+    """Its own, beside those that the result lists for all guarantees."""
+
+    @property
+    def proved(self) -> bool:
+        """Known to hold for these settings, under the assumptions."""
+        return self.status == "proved"
+
+
+@dataclass(frozen=True)
+class Constants:
+    """What the theorems need to know of the class, the loss and the sample. Every loss has μ = 1."""
+
+    n: int
+    c: int
+    delta: float
+    head_bound: float
+    feature_bound: float
+    rate: float
+    """G: the class of one target has complexity at most G/√m on any m inputs within the radius."""
+    loss_bound: float
+
+    def for_paper(self) -> dict[str, float]:
+        sizes = {"head_bound": self.head_bound, "feature_bound": self.feature_bound, "loss_bound": self.loss_bound}
+        return sizes | {"lipschitz": 1.0}
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """What Theorems 4 and 4.9 need to know of the labels' probabilities pⱼ."""
+
+    total: float
+    """q = Σpⱼ, or an upper limit on it."""
+    rarest: float
+    """minⱼ min(pⱼ, 1 − pⱼ), or a lower limit on it."""
+    outside: str = ""
+    cost: float = 0.0
+    """The part of δ that was spent to learn this."""
+    plug_in: bool = False
+
+
+def nonvacuous_from(slack: Slack, ceiling: float) -> int | None:
+    """The least N such that, for all n ≥ N, the slack is inside its domain and below ``ceiling``.
+
+    The paper's slacks can rise with n, so plain bisection could stop at a dip. But in the domain, which is all n past
+    some point, √n·slack never falls. So a good n vouches for all smaller ones down to n·(slack/ceiling)².
+    """
+
+    def good(n: int) -> bool:
+        return n > 0 and not (formula := slack(n)).outside and formula.value < ceiling
+
+    if not good(FARTHEST):
+        return None
+    low = high = FARTHEST
+    while good(low):
+        high, low = low, min(int(low * (slack(low).value / ceiling) ** 2), low - 1)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if good(middle) else (middle, high)
+    return high
+
+
+def _judged(name: str, text: str, slack: Slack, n: int, ceiling: float, assumptions: Sequence[str] = ()) -> Guarantee:
+    formula = slack(n)
+    return Guarantee(
+        name,
+        text,
+        formula.terms,
+        formula.value,
+        "outside its domain" if formula.outside else "proved",
+        bool(formula.outside) or formula.value >= ceiling,
+        nonvacuous_from(slack, ceiling),
+        formula.outside,
+        tuple(assumptions),
+    )
+
+
+def _backed(printed: Guarantee, repaired: Guarantee) -> Guarantee:
+    """The paper's theorems are false in general, but a slack no less than a proved one is proved too."""
+    if printed.outside or printed.slack >= repaired.slack:
+        return printed
+    caveat = f"Its slack is below that of {repaired.name}, so no proof covers it."
+    return replace(printed, status="published claim", assumptions=(*printed.assumptions, caveat))
+
+
+def hamming(k: Constants, weights: Sequence[float], on_sample: Sequence[float]) -> list[Guarantee]:
+    """``on_sample`` holds a proved bound on each target's complexity on the sample."""
+    m, mean_weight = k.loss_bound, sum(weights) / k.c
+    sample_rate = math.sqrt(k.n) * sum(v * bound for v, bound in zip(weights, on_sample, strict=True)) / k.c
+
+    def printed(n: int) -> Formula:
+        return paper.theorem_4_7(n=n, c=k.c, delta=k.delta, max_weight=max(weights), **k.for_paper())
+
+    def worst_case(n: int, delta: float = k.delta) -> Formula:
+        confidence = m * math.sqrt(-math.log(delta) / (2 * n))
+        return Formula({"complexity": 2 * mean_weight * k.rate / math.sqrt(n), "confidence": confidence})
+
+    def sample(n: int, delta: float = k.delta) -> Formula:
+        confidence = 3 * m * math.sqrt((math.log(2) - math.log(delta)) / (2 * n))
+        return Formula({"complexity": 2 * sample_rate / math.sqrt(n), "confidence": confidence})
+
+    def smaller(n: int) -> Formula:
+        return min(worst_case(n, k.delta / 2), sample(n, k.delta / 2), key=float)
+
+    forecast = ["The n from which it is not vacuous is a forecast: √n·r is taken to stay as it is on this sample."]
+    published, *repaired = (
+        _judged("zhang2025/theorem-4.7", "192·V·Λ·A·Γ/√n + 24M/√n + 3M·√(ln(2/δ)/(2n))", printed, k.n, m),
+        _judged("radcomp/theorem-3-worst-case", "2·mean(v)·G/√n + M·√(ln(1/δ)/(2n))", worst_case, k.n, m),
+        _judged("radcomp/theorem-3-sample", "2·mean(v·r) + 3M·√(ln(2/δ)/(2n))", sample, k.n, m, forecast),
+        _judged("radcomp/theorem-3-smaller", "the smaller of the two forms, each at δ/2", smaller, k.n, m, forecast),
+    )
+    return [_backed(published, repaired[0]), *repaired]
+
+
+def ranking(k: Constants, p: Frequencies) -> list[Guarantee]:
+    m, q, delta = k.loss_bound, p.total, k.delta - p.cost
+    undefined = Formula({"complexity": math.inf}, p.outside)
+
+    def printed(n: int) -> Formula:
+        if p.outside:
+            return undefined
+        # The formula is q times a function of s₀, and limits on q and s₀ need not come from one set of frequencies.
+        formula = paper.theorem_4_9(n=n, frequencies=[p.rarest] * k.c, delta=delta, **k.for_paper())
+        return replace(formula, terms={name: term * q / (k.c * p.rarest) for name, term in formula.terms.items()})
+
+    def repaired(n: int) -> Formula:
+        if p.outside:
+            return undefined
+        scale, log = q * math.sqrt(2 / (n * p.rarest)), math.log(3 * k.c) - math.log(delta)
+        return Formula({"complexity": 4 * k.rate * scale, "confidence": 2 * m * math.sqrt(log) * scale})
+
+    published, own = (
+        _judged("zhang2025/theorem-4.9", "q·(384√2·Λ·A·Γ + 24√2·M + 22M·√ln(8c/δ))/√s₀", printed, k.n, q * m),
+        _judged("radcomp/theorem-4", "q·(4√2·G + 2√2·M·√ln(3c/δ))/√s₀", repaired, k.n, q * m),
+    )
+    both = [_backed(published, own), own]
+    return [replace(g, status="plug-in value") if p.plug_in and not g.outside else g for g in both]
