@@ -1,0 +1,30 @@
+"""The gradient of an estimate with respect to the data."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.classes.problem import Network, Problem, Weights
+from radcomp.classes.witness import multiplied
+
+
+@partial(jax.jit, static_argnums=0)
+def _gradient(network: Network, weights: Weights, inputs: Any, signs: Array) -> Array:
+    def correlation(x: Array) -> Array:
+        return jnp.mean(signs * jax.vmap(lambda draw: network(draw, {**inputs, "x": x}))(weights))
+
+    return jax.grad(correlation)(inputs["x"])
+
+
+def point_gradient(problem: Problem, weights: Weights, signs: Array) -> Array:
+    """The gradient in the data of the mean correlation, with each draw's compact ``weights`` held fixed.
+
+    Where those are the unique maximisers, it is also the gradient of the mean supremum (Danskin's theorem).
+    """
+    with jax.enable_x64(True):  # the weights have the caller's scale, which float32 may not hold
+        gradient = np.asarray(_gradient(problem.network, multiplied(weights), problem.inputs, signs.astype(float)))
+    return np.where(np.isfinite(gradient), gradient, 0).T
