@@ -13,8 +13,13 @@ if TYPE_CHECKING:
     from radcomp.bounds import Bound as Bound
     from radcomp.bounds import upper_bounds as upper_bounds
     from radcomp.classes import FNN as FNN
+    from radcomp.classes import Embedding as Embedding
+    from radcomp.classes import Finite as Finite
+    from radcomp.classes import HammingLoss as HammingLoss
+    from radcomp.classes import Hypernetwork as Hypernetwork
     from radcomp.classes import Linear as Linear
     from radcomp.classes import Projection as Projection
+    from radcomp.classes import RankingLoss as RankingLoss
     from radcomp.classes import Transformer as Transformer
     from radcomp.data.digits import digits as digits
     from radcomp.data.synthetic import synthetic as synthetic
@@ -24,10 +29,25 @@ if TYPE_CHECKING:
     from radcomp.solvers.projected import ProjectedAscent as ProjectedAscent
     from radcomp.storage.results import load as load
     from radcomp.storage.verify import verify as verify
+    from radcomp.studies.audit import audit as audit
+    from radcomp.studies.falsify import falsify as falsify
+    from radcomp.studies.falsify import least_constant as least_constant
+    from radcomp.studies.generalization import generalization as generalization
+    from radcomp.studies.worst_case import worst_case as worst_case
 
 _EXPORTS = {
     "bounds": ["Bound", "upper_bounds"],
-    "classes": ["FNN", "Embedding", "Finite", "HammingLoss", "Hypernetwork", "RankingLoss", "Linear", "Projection", "Transformer"],
+    "classes": [
+        "FNN",
+        "Embedding",
+        "Finite",
+        "HammingLoss",
+        "Hypernetwork",
+        "RankingLoss",
+        "Linear",
+        "Projection",
+        "Transformer",
+    ],
     "data.digits": ["digits"],
     "data.synthetic": ["synthetic"],
     "errors": ["InputError"],

@@ -22,7 +22,7 @@ def run(function_class=None, x=X, labels=Y, **options):
 
 def test_hamming_terms():
     # E = 3·2, so the hinge reaches 7 and M = 7·mean(v) = 14. G = 6, and the bound on the sample is 3/20.
-    result = run(rc.Linear(3.0), radius=2, weights=[1, 3], delta=math.exp(-8))
+    result = run(rc.Linear(3.0), radius=2, label_weights=[1, 3], delta=math.exp(-8))
     assert result.largest_risk == pytest.approx(14)
     assert result[WORST].terms == pytest.approx({"complexity": 1.2, "confidence": 1.4})
     assert result[SAMPLE].terms == pytest.approx({"complexity": 0.6, "confidence": 42 * (8.693147 / 800) ** 0.5})
@@ -96,7 +96,7 @@ def test_the_radius_fixes_the_default_cls_token():
 
 def test_a_projection_is_bounded_one_target_at_a_time():
     assert run(rc.Projection(rc.FNN((3,)), 2, "joint")).guarantees == run(rc.FNN((3,))).guarantees
-    own_features = run(rc.Projection(rc.Linear(), 2), np.stack([X, 3 * X], 1), weights=[4, 2])
+    own_features = run(rc.Projection(rc.Linear(), 2), np.stack([X, 3 * X], 1), label_weights=[4, 2])
     assert own_features[SAMPLE].terms["complexity"] == pytest.approx((4 * 1 + 2 * 3) / 20)
 
 
@@ -160,10 +160,10 @@ class Unbounded(Headed):
         ({"labels": np.arange(400)}, "labels holds the values"),
         ({"function_class": rc.Projection(rc.Linear(), 3)}, "targets is 3"),
         ({"function_class": Unbounded()}, "no finite proved bound"),
-        ({"weights": [1]}, "weights has 1 entries"),
-        ({"weights": [1, -1]}, "an entry of weights"),
-        ({"weights": [0, 0]}, "all 0"),
-        ({"weights": [1, 1], "metric": "ranking"}, "only to the metric 'hamming'"),
+        ({"label_weights": [1]}, "weights has 1 entries"),
+        ({"label_weights": [1, -1]}, "an entry of label_weights"),
+        ({"label_weights": [0, 0]}, "all 0"),
+        ({"label_weights": [1, 1], "metric": "ranking"}, "only to the metric 'hamming'"),
         ({"frequencies": "plug-in"}, "only to the metric 'ranking'"),
         ({"frequencies": [0.5, 2], "metric": "ranking"}, "an entry of frequencies"),
         ({"delta": 1}, "delta is 1"),
@@ -179,7 +179,7 @@ def test_bad_input(options, message):
 def test_the_command(cli, tmp_path):
     np.savez(tmp_path / "data.npz", x=X, y=Y)
     record = cli("generalization", tmp_path / "data.npz", "--class linear --radius 2 --label-weights 1,3 --json").json
-    expected = run(radius=2, weights=[1, 3]).guarantees
+    expected = run(radius=2, label_weights=[1, 3]).guarantees
     assert [(g["name"], g["slack"], g["proved"]) for g in record["guarantees"]] == [
         (g.name, g.slack, True) for g in expected
     ]

@@ -91,7 +91,7 @@ class FunctionClass(ABC):
 
     def search(self, x: Array, tools: Tools) -> Search:
         """The best way to the supremum. Called only on the result of ``scaled``."""
-        return tools.ascend(self.problem(x), starts=8, steps=100)
+        return tools.ascend(self.problem(x), starts=12, steps=100, cautious=True)
 
     def facts(self, x: Array) -> list[Fact]:
         return [Fact("R", self.radius(x), f"largest norm of a {'token' if self.takes_tokens else 'row'}")]

@@ -70,6 +70,9 @@ class FNN(Headed):
         else:
             raise InputError(f"weight_bound has {len(bounds)} entries; give one number, or {self.depth}, one a layer.")
 
+        if not math.prod(max(2 * bound, 1) for bound in self.layer_bounds) * max(self.head_bound, 1) < 1e200:
+            raise InputError("weight_bound and head_bound multiply to more than float64 can hold; scale them down.")
+
     @property
     def depth(self) -> int:
         return len(self.widths)

@@ -101,8 +101,11 @@ class Tools(Protocol):
     def neuron(self, x: Array, *, one_sided: bool = False) -> Search:
         """Maximise sign · Σ εᵢ relu(v·xᵢ) over ‖v‖ ≤ 1 and sign = ±1 (+1 if ``one_sided``), for ‖xᵢ‖ ≤ 1."""
 
-    def ascend(self, problem: Problem, *, starts: int, steps: int) -> Search:
-        """Gradient ascent on any problem, with this many starts and steps at the default effort."""
+    def ascend(self, problem: Problem, *, starts: int, steps: int, cautious: bool = False) -> Search:
+        """Gradient ascent on any problem, with this many starts and steps at the default effort.
+
+        Ask for ``cautious`` steps unless the objective is positively homogeneous in most parameters.
+        """
 
 
 class Solver(Protocol):

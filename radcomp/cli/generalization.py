@@ -39,7 +39,7 @@ def command(data: str, as_json: bool, **options: Any) -> None:
 
     settings = {name: options.pop(name) for name in ("metric", "delta", "radius", "frequencies", "cap")}
     # The flags of the loss classes describe the loss here too, so the class must not be given them.
-    settings |= {"loss": options.pop("loss") or "hinge", "weights": options.pop("label_weights")}
+    settings |= {"loss": options.pop("loss") or "hinge", "label_weights": options.pop("label_weights")}
     blueprint = Blueprint(options)
     loaded = load(data, options, tokens=blueprint.takes_tokens)
     if loaded.labels is None:

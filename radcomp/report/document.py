@@ -17,6 +17,10 @@ class Alert(str):
     """A string to show with emphasis."""
 
 
+class Heading(str):
+    """A string that opens a section."""
+
+
 class Table(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -39,13 +43,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def _styled(text: str, style: str = "") -> Text:
-    return Text(printable(text), "bold red" if isinstance(text, Alert) else style)
+def _styled(text: str) -> Text:
+    return Text(printable(text), {Alert: "bold red", Heading: "bold"}.get(type(text), ""))
 
 
 def _tagged(tag: str, text: str) -> str:
     inner = html.escape(printable(text))
-    inner = f"<strong>{inner}</strong>" if isinstance(text, Alert) else inner
+    inner = f"<strong>{inner}</strong>" if isinstance(text, Alert | Heading) else inner
     return f'<{tag} style="text-align:left">{inner}</{tag}>'
 
 
@@ -55,9 +59,9 @@ class Document:
     parts: Sequence[Table | str]
 
     def show(self, console: Console) -> None:
-        console.print(_styled(self.title, "bold"))
+        console.print(_styled(Heading(self.title)))
         for part, before in zip(self.parts, [self.title, *self.parts], strict=False):
-            if isinstance(part, Table) or isinstance(before, Table):
+            if isinstance(part, Table | Heading) or isinstance(before, Table):
                 console.print()
             if not isinstance(part, Table):
                 console.print(_styled(part))
@@ -76,7 +80,7 @@ class Document:
         return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
     def html(self) -> str:
-        pieces = [_tagged("p", Alert(self.title))]
+        pieces = [_tagged("p", Heading(self.title))]
         for part in self.parts:
             if isinstance(part, Table):
                 rows = [[_tagged("th", cell) for cell in part.headers]]

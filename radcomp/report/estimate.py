@@ -4,12 +4,12 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from radcomp.bounds import Bound
 from radcomp.estimation.result import Estimate
 from radcomp.report.document import Alert, Document, Table, number, percent, ratio
 
 
-def verdict(bound: Bound) -> str:
+def verdict(bound: Any) -> str:
+    """For anything with the flags ``refuted`` and ``proved``."""
     if bound.refuted:
         return Alert("refuted")
     return "proved" if bound.proved else "not refuted"

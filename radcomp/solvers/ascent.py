@@ -50,6 +50,6 @@ def _climb(plan: Plan, program: Program, numbers: Numbers, signs: Array, keys: A
     return race(free, probe, partial(program.each, "project"), plan)
 
 
-def ascent_search(problem: Problem, starts: int, steps: int, effort: float) -> Search:
-    plan = Plan.of(starts, steps, effort, problem.rows)
+def ascent_search(problem: Problem, starts: int, steps: int, effort: float, cautious: bool) -> Search:
+    plan = Plan.of(starts, steps, effort, problem.rows, cautious)
     return compiled_search("normalised ascent", problem, plan.starts, partial(_climb, plan))

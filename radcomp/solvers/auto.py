@@ -32,9 +32,9 @@ class Auto:
         self._may_ascend()
         return neuron_search(x, one_sided, self.effort)
 
-    def ascend(self, problem: Problem, *, starts: int, steps: int) -> Search:
+    def ascend(self, problem: Problem, *, starts: int, steps: int, cautious: bool = False) -> Search:
         self._may_ascend()
-        return ascent_search(problem, starts, steps, self.effort)
+        return ascent_search(problem, starts, steps, self.effort, cautious)
 
     def _may_ascend(self) -> None:
         if self.mode == "exact":

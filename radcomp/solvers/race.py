@@ -19,6 +19,8 @@ from radcomp.classes.search import Found
 
 MOMENTUM = 0.75
 STEP = (1.0, 0.06)
+CAUTIOUS_STEP = (0.25, 0.04)
+"""For objectives whose maxima may lie inside the balls, which long steps jump over."""
 SMOOTHING = (0.35, 0.02)
 """The half-width of the ramp that stands in for the ReLU's derivative, over the pre-activations' root mean square."""
 FEW_ROWS = 128
@@ -29,17 +31,18 @@ class Plan(NamedTuple):
     stages: tuple[tuple[int, int], ...]
     """The starts and steps of each stage."""
     reach: float
-    """How far the two schedules run: 1 ends at the second entries of STEP and SMOOTHING."""
+    """How far the two schedules run: 1 ends at the second entries of ``step`` and SMOOTHING."""
+    step: tuple[float, float]
 
     @classmethod
-    def of(cls, starts: int, steps: int, effort: float, rows: int) -> "Plan":
+    def of(cls, starts: int, steps: int, effort: float, rows: int, cautious: bool = False) -> "Plan":
         """Effort is shared equally between more starts and more steps."""
         few = rows <= FEW_ROWS
         longer = math.sqrt(effort) * (2.5 if few else 1)
         starts = math.ceil(starts * math.sqrt(effort) * (2 if few else 1))
         shares = ((1, 0.17), (4, 0.28), (16, 0.55))
         stages = tuple((math.ceil(starts / cut), math.ceil(steps * longer * share) + 1) for cut, share in shares)
-        return cls(stages, 1 + 0.35 * math.log2(max(longer, 1)))
+        return cls(stages, 1 + 0.35 * math.log2(max(longer, 1)), CAUTIOUS_STEP if cautious else STEP)
 
     @property
     def starts(self) -> int:
@@ -102,7 +105,9 @@ def race(start: Any, probe: Callable[[Any, Clock, bool], Probe], project: Callab
     ``probe(point, clock, final)`` need give a true value only if ``final``; before that it only ranks starts.
     """
     progress = np.linspace(0, 1, sum(steps for _, steps in plan.stages), dtype=np.float32)
-    clocks = Clock(progress, *(first * (last / first) ** (progress * plan.reach) for first, last in (SMOOTHING, STEP)))
+    clocks = Clock(
+        progress, *(first * (last / first) ** (progress * plan.reach) for first, last in (SMOOTHING, plan.step))
+    )
 
     def advance(state: Any, clock: Clock, final: bool) -> tuple[Any, Probe]:
         point, velocity = state

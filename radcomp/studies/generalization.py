@@ -171,7 +171,7 @@ def generalization(
     metric: str = "hamming",
     delta: float = 0.05,
     radius: float | None = None,
-    weights: Sequence[float] | None = None,
+    label_weights: Sequence[float] | None = None,
     cap: float | None = None,
     frequencies: str | Sequence[float] = "limits",
 ) -> Generalization:
@@ -185,7 +185,7 @@ def generalization(
         metric: "hamming" (weighted Hamming loss) or "ranking" (multi-target bipartite ranking loss).
         delta: The probability with which each guarantee may fail.
         radius: A bound on the norm of every possible row or token. If omitted, the sample's is assumed to be one.
-        weights: For "hamming", the weight of each target; 1 by default.
+        label_weights: For "hamming", the weight of each target; 1 by default.
         cap: Cut the surrogate off at this value.
         frequencies: For "ranking", where the labels' probabilities come from: "limits" (confidence limits, paid from
             ``delta``), "plug-in" (the sample's, with no guarantee), or their true values.
@@ -195,8 +195,8 @@ def generalization(
     delta = check_real("delta", check_share("delta", delta, 0.05), 1e-100, 1)
     if cap is not None and not (cap := check_real("cap", cap)):
         raise InputError("cap is 0, which makes every loss 0; give a positive cap, or none.")
-    if metric == "ranking" and weights is not None:
-        raise InputError("weights apply only to the metric 'hamming'; drop them, or change the metric.")
+    if metric == "ranking" and label_weights is not None:
+        raise InputError("label_weights apply only to the metric 'hamming'; drop them, or change the metric.")
     if metric == "hamming" and not (isinstance(frequencies, str) and frequencies == "limits"):
         raise InputError("frequencies apply only to the metric 'ranking'; drop them, or change the metric.")
     labels = as_labels(labels)
@@ -222,9 +222,9 @@ def generalization(
     ]
 
     if metric == "hamming":
-        v = np.ones(c) if weights is None else _for_each_label("weights", weights, c)
+        v = np.ones(c) if label_weights is None else _for_each_label("label_weights", label_weights, c)
         if not v.any():
-            raise InputError("weights are all 0, which makes every loss 0; make at least one positive.")
+            raise InputError("label_weights are all 0, which makes every loss 0; make at least one positive.")
         m = largest_risk = float(v.mean()) * largest_loss(loss, head * features, cap)
         on_sample = _on_sample(function_class, base, x, r, c)
         guarantees = hamming(Constants(n, c, usable, head, features, rate, m), v.tolist(), on_sample)

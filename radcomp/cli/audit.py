@@ -1,0 +1,40 @@
+"""radcomp audit"""
+
+import re
+from pathlib import Path
+
+import click
+
+from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
+from radcomp.errors import InputError
+
+
+@click.command("audit", short_help="Test every statement of the source paper on data built to strain it.")
+@click.option("--draws", type=int, default=512, show_default=True, help="Sign vectors for each estimate.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of all limits together.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="A folder for the refutations' files.")
+@click.option("--force", is_flag=True, help="Replace result files in that folder.")
+@json_option
+def command(draws: int, seed: int, confidence: float, out: Path | None, force: bool, as_json: bool) -> None:
+    """Test each reading of each statement of "Generalization Analysis for Controllable Learning" (ICML 2025)."""
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        if any(out.glob("*.npz")) and not force:
+            raise InputError(f"{out} already holds result files; choose another --out, or add --force to replace them.")
+
+    from radcomp.report.audit import document, record
+    from radcomp.studies.audit import audit
+
+    with progress_bar("measurements") as progress:
+        result = audit(draws=draws, seed=seed, confidence=confidence, progress=progress)
+    if as_json:
+        print_json(record(result))
+    else:
+        print_document(document(result))
+    for check in result.checks:
+        if out and check.refuted and check.estimate:
+            name = re.sub(r"[^a-z0-9.]+", "-", f"{check.name.removeprefix('zhang2025/')} {check.setting}".lower())
+            check.estimate.save(out / f"{name}.npz")
+    if out:
+        notice(f"Saved each refutation by estimate in {out}; check one with `radcomp verify FILE`.")

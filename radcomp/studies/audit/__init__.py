@@ -1,0 +1,92 @@
+"""Run every statement of the paper on data that is built to strain it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from radcomp.bounds import Bound
+from radcomp.errors import check_count, check_share
+from radcomp.estimation.result import Estimate
+from radcomp.studies.audit import complexities, risks
+from radcomp.studies.audit.readings import Budget, Measurement, Statement
+
+STATEMENTS: tuple[Callable[[], Statement], ...] = (
+    risks.proposition_4_3,
+    complexities.lemma_4_4,
+    complexities.equation_6,
+    complexities.equation_7,
+    risks.theorem_4_7,
+    risks.theorem_4_9,
+    complexities.theorem_5_1,
+    complexities.theorem_5_2,
+    complexities.theorem_5_4,
+    complexities.theorem_5_6,
+    risks.theorem_5_8,
+    risks.theorem_5_9,
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One reading of one statement, on the data that strained it most."""
+
+    name: str
+    setting: str
+    data: str
+    value: float
+    """The claimed upper bound."""
+    lower: float
+    """What it claims to bound is at least this; ``kind`` says in which sense."""
+    kind: str
+    refuted: bool
+    proved: bool
+    holds: Bound
+    """A bound that is proved for this reading."""
+    claim: str
+    condition: str
+    remains: str
+    estimate: Estimate | None = field(repr=False)
+    """The evidence, where it is an estimate; ``save`` it for ``verify``."""
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    checks: tuple[Check, ...]
+    confidence: float
+    """The level at which all the lower limits hold together."""
+    measurements: int
+
+    def __repr__(self) -> str:
+        from radcomp.report.audit import document
+
+        return document(self).text()
+
+    def _repr_html_(self) -> str:
+        from radcomp.report.audit import document
+
+        return document(self).html()
+
+
+def _strain(found: Measurement) -> float:
+    return found.lower / found.claim if found.claim > 0 else math.inf
+
+
+def audit(
+    *, draws: int = 512, seed: int = 0, confidence: float = 0.95, progress: Callable[[int, int], None] | None = None
+) -> Audit:
+    """Check each reading of each statement on each of its data sets, with δ = 1 − ``confidence`` split among them."""
+    readings = [(statement, reading) for make in STATEMENTS for statement in [make()] for reading in statement.readings]
+    total, confidence = sum(len(reading.data) for _, reading in readings), check_share("confidence", confidence, 0.95)
+    budget = Budget(check_count("draws", draws), check_count("seed", seed, 0), (1 - confidence) / total)
+    checks, done = [], 0
+    for statement, reading in readings:
+        measured = {data: reading.measure(data, budget) for data in reading.data}
+        data, found = max(measured.items(), key=lambda item: _strain(item[1]))
+        refuted = Bound(statement.name, found.claim, found.proved).judged(found.lower).refuted
+        verdict = (found.claim, found.lower, found.kind, refuted, found.proved, found.holds)
+        texts = (statement.claim, statement.condition, statement.remains)
+        checks.append(Check(statement.name, reading.setting, data, *verdict, *texts, found.estimate))
+        done += len(measured)
+        if progress:
+            progress(done, total)
+    return Audit(tuple(checks), confidence, total)

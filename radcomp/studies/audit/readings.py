@@ -1,0 +1,67 @@
+"""The parts of which the audit is made."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from radcomp.arrays import Array
+from radcomp.bounds import Bound
+from radcomp.classes import FunctionClass
+from radcomp.data.synthetic import FAMILIES
+from radcomp.estimation.request import estimate
+from radcomp.estimation.result import Estimate
+
+
+class Budget(NamedTuple):
+    draws: int
+    seed: int
+    delta: float
+    """The share of the audit's δ that one measurement gets."""
+
+
+class Measurement(NamedTuple):
+    """One inequality, left side ≤ ``claim``, on one data set."""
+
+    claim: float
+    lower: float
+    """The left side is at least this."""
+    kind: str
+    """What sort of number ``lower`` is."""
+    holds: Bound
+    """A proved bound on the left side."""
+    proved: bool = False
+    estimate: Estimate | None = None
+
+
+class Reading(NamedTuple):
+    """One way to read a statement, to be measured on each of several named data sets."""
+
+    setting: str
+    measure: Callable[[str, Budget], Measurement]
+    data: Sequence[str] = FAMILIES
+
+
+class Statement(NamedTuple):
+    name: str
+    claim: str
+    condition: str
+    """When it fails."""
+    remains: str
+    """What stays true."""
+    readings: Sequence[Reading]
+
+
+def by_estimate(
+    name: str, function_class: FunctionClass, x: Array, budget: Budget, claim: Any = None, proved: bool = False
+) -> Measurement:
+    """Measure the built-in bound ``name``, or else the value ``claim`` under that name."""
+    own = None if claim is None else {name: lambda *_: float(claim)}
+    est = estimate(function_class, x, draws=budget.draws, seed=budget.seed, confidence=1 - budget.delta, bounds=own)
+    bound = next(bound for bound in est.bounds if bound.name == name)
+    holds = next(bound for bound in est.bounds if bound.proved and bound.name != name)
+    kind = ("exact" if est.exact else "enumerated search") if est.exhaustive else "confidence limit"
+    return Measurement(bound.value, est.lower, kind, holds, bound.proved or proved, est)
+
+
+def example(setting: str, name: str, function_class: FunctionClass, x: Any, claim: Any = None) -> Reading:
+    """A reading on one small data set that is built for it."""
+    return Reading(setting, lambda _, budget: by_estimate(name, function_class, x, budget, claim), ["example"])
