@@ -9,6 +9,7 @@ import radcomp as rc
 from radcomp import paper
 from radcomp.classes.headed import Headed
 from radcomp.studies.guarantees import nonvacuous_from
+from radcomp.studies.radius_grid import exponent, share
 
 PRINTED, WORST, SAMPLE = "zhang2025/theorem-4.7", "radcomp/theorem-3-worst-case", "radcomp/theorem-3-sample"
 SMALLER, RANKING = "radcomp/theorem-3-smaller", "radcomp/theorem-4"
@@ -88,6 +89,16 @@ def test_the_rate_covers_every_sample_size(net):
     assert scaled[-1] == pytest.approx(rate, rel=1e-12)
 
 
+@pytest.mark.parametrize("norm", ["frobenius", "spectral", "row-l1"])
+@pytest.mark.parametrize("activation", ["relu", "leaky_relu", "tanh", "gelu"])
+@pytest.mark.parametrize("bias", [False, True])
+def test_the_constants_of_each_variant_cover_the_sample(norm, activation, bias):
+    net = rc.FNN((3, 2), 1.5, norm=norm, activation=activation, bias=bias)
+    constants = run(net).constants
+    for m in (1, 7, 400):
+        assert constants["G"] / m**0.5 >= min(b.value for b in rc.upper_bounds(net, X[:m]) if b.proved) - 1e-12
+
+
 def test_the_radius_fixes_the_default_cls_token():
     tokens = np.random.default_rng(0).uniform(-0.1, 0.1, (400, 3, 4))
     default, given = (run(rc.Transformer(2, cls_token=t), tokens, radius=2) for t in (None, np.ones(4)))
@@ -147,6 +158,49 @@ def test_controllable_learners():
     assert ["requirements" in " ".join(result.assumptions) for result in (single, each)] == [False, True]
 
 
+def test_the_grid_rounds_up_and_its_shares_sum_to_one():
+    assert 1 - 2e-4 < sum(map(share, range(-10_000, 10_001))) < 1
+    for radius in np.exp(np.random.default_rng(0).uniform(-40, 40, 200)):
+        assert radius <= 2 ** (exponent(radius) / 16) < radius * 2 ** (1 / 16)
+    assert [exponent(r) for r in (0, 0.5, 1, math.nextafter(1, 2), 8)] == [-1024, -16, 0, 1, 48]
+
+
+@pytest.mark.parametrize("metric", ["hamming", "ranking"])
+def test_a_trained_network_pays_for_the_union(metric):
+    # The norms 1.95 and 0.99 round up to 2^(16/16) and 2^0, whose shares are 1/459 and 1/3.
+    weights = [np.full((1, 4), 0.975), [[0.99], [-0.5]]]
+    smallest, typed = rc.smallest_class(weights), rc.FNN((1,), 1.95, 0.99)
+    expected = run(rc.FNN((1,), 2.0, 1.0), metric=metric, delta=0.05 / 1377)
+    for result in (run(weights, metric=metric), run(smallest, metric=metric), run(typed, metric=metric, trained=True)):
+        assert [g.slack for g in result.guarantees] == pytest.approx([g.slack for g in expected.guarantees])
+        assert (result.delta, result.constants["π"]) == pytest.approx((0.05, 1 / 1377))
+        assert "union" in " ".join(result.assumptions)
+    assert run(smallest).function_class.base == rc.FNN((1,), (2.0,), 1.0)
+    assert run(smallest, trained=False)[WORST].slack == pytest.approx(run(typed)[WORST].slack)
+
+
+def test_the_union_reaches_every_radius():
+    rounded = run(rc.Embedding(rc.FNN((2, 2), (0.99, 3.9), 1.95), 0.49), trained=True).function_class
+    assert rounded == rc.Embedding(rc.FNN((2, 2), (1.0, 4.0), 2.0), 0.5)
+
+
+def test_the_largest_loss_covers_a_member_with_biases():
+    # W = (1, 1)/√2 gives √2 at x = 1, and the head along (1, √2) then gives √3.
+    assert run(rc.FNN((1,), bias=True), np.ones((400, 1))).constants["M"] >= 1 + 3**0.5 - 1e-12
+
+
+def test_the_paper_does_not_cover_other_heads():
+    result = run(rc.Linear(2.0, p=1))
+    assert (result[PRINTED].status, "ℓ2" in result[PRINTED].outside) == ("outside its domain", True)
+    assert (result[WORST].proved, result.constants["M"]) == (True, 3)
+
+
+def test_classes_with_no_guarantee():
+    for function_class, x in ((rc.Linear(p=math.inf), X), (rc.Kernel(kernel="precomputed"), X @ X.T)):
+        with pytest.raises(rc.InputError, match="guarantee"):
+            run(function_class, x)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Unbounded(Headed):
     trunk, feature_bound = rc.Linear.trunk, rc.Linear.feature_bound
@@ -160,6 +214,10 @@ class Unbounded(Headed):
         ({"labels": np.arange(400)}, "labels holds the values"),
         ({"function_class": rc.Projection(rc.Linear(), 3)}, "targets is 3"),
         ({"function_class": Unbounded()}, "no finite proved bound"),
+        ({"function_class": [np.ones((2, 3))]}, "takes 3 inputs"),
+        ({"function_class": [np.ones((1, 4))]}, "has 1 outputs"),
+        ({"function_class": rc.FNN((1,) * 99, (0.01,) * 99), "trained": True}, "so many radii"),
+        ({"trained": "yes"}, "trained is 'yes'"),
         ({"label_weights": [1]}, "weights has 1 entries"),
         ({"label_weights": [1, -1]}, "an entry of label_weights"),
         ({"label_weights": [0, 0]}, "all 0"),

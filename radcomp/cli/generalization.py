@@ -27,6 +27,11 @@ RESCALED = "The rescaling is treated as fixed beforehand, although --scale compu
     show_default=True,
     help="ranking: confidence limits paid from --delta, or the sample's frequencies with no guarantee.",
 )
+@click.option(
+    "--trained/--no-trained",
+    default=None,
+    help="The radii come from training on these rows, so pay for a union over radii.  [default: with --weights]",
+)
 @json_option
 def command(data: str, as_json: bool, **options: Any) -> None:
     """Give the slack of the paper's generalization theorem and of the repaired one on DATA, term by term.
@@ -37,7 +42,7 @@ def command(data: str, as_json: bool, **options: Any) -> None:
     from radcomp.report.generalization import document
     from radcomp.studies.generalization import generalization
 
-    settings = {name: options.pop(name) for name in ("metric", "delta", "radius", "frequencies", "cap")}
+    settings = {name: options.pop(name) for name in ("metric", "delta", "radius", "frequencies", "cap", "trained")}
     # The flags of the loss classes describe the loss here too, so the class must not be given them.
     settings |= {"loss": options.pop("loss") or "hinge", "label_weights": options.pop("label_weights")}
     blueprint = Blueprint(options)

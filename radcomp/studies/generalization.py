@@ -9,14 +9,17 @@ import numpy as np
 from scipy.special import betaincinv
 
 from radcomp.arrays import Array, row_norms
+from radcomp.balls import EUCLIDEAN
 from radcomp.bounds import Sample, applicable, least_proved
 from radcomp.classes.base import Fact, FunctionClass, check_class
 from radcomp.classes.headed import Headed
 from radcomp.classes.projection import Projection
 from radcomp.classes.surrogates import LOSSES, largest_loss
+from radcomp.classes.trained import enclose, is_network, origin
 from radcomp.data.convert import as_labels, with_rank
 from radcomp.errors import InputError, check_choice, check_real, check_share
-from radcomp.studies.guarantees import Constants, Frequencies, Guarantee, hamming, ranking
+from radcomp.studies.guarantees import FARTHEST, Constants, Frequencies, Guarantee, hamming, ranking
+from radcomp.studies.radius_grid import on_grid
 
 METRICS = ("hamming", "ranking")
 FREQUENCIES = ("limits", "plug-in")
@@ -27,6 +30,7 @@ class Generalization:
     """The guarantees for one class, sample and loss. Each holds on its own; none rests on a searched estimate."""
 
     function_class: FunctionClass
+    """The class that is covered. For a trained network, its radii are rounded up to the grid."""
     n: int
     targets: int
     metric: str
@@ -87,6 +91,27 @@ def _reach(x: Array, radius: float | None) -> Reach:
     return Reach(max(radius, longest), 1.0, f"No input has a norm above {radius:g}, a radius fixed beforehand.")
 
 
+def _choice(function_class: FunctionClass, trained: bool | None, delta: float) -> tuple[FunctionClass, float, str]:
+    """The class to cover, the share of δ that it gets, and what is assumed of how it was chosen."""
+    if trained is not None and not isinstance(trained, bool | np.bool_):
+        raise InputError(f"trained is {trained!r}; give True or False, and the weights in place of the class.")
+    if not (origin(function_class) is not None if trained is None else trained):
+        fix = "If its radii come from a network trained on these rows, give trained=True (--trained)."
+        return function_class, 1.0, f"The class was chosen before the sample was seen. {fix}"
+    rounded, share = on_grid(function_class)
+    if delta * share < 1e-290:
+        raise InputError(
+            "the union over so many radii leaves a share of delta too small for float64; use rows that the network "
+            "was not trained on, with trained=False (--no-trained)."
+        )
+    how = (
+        "The radii may depend on the sample: each was rounded up to a power of 2^(1/16), and in a union over all such "
+        "classes this one gets the share π of δ, so read πδ for δ in the formulas. The widths, norm, activation and "
+        "all other settings were chosen beforehand."
+    )
+    return rounded, share, how
+
+
 def _per_target(function_class: FunctionClass, targets: int) -> Headed:
     """The class in which each f_j lies, however the targets are tied together."""
     if isinstance(function_class, Projection):
@@ -112,8 +137,8 @@ def _proved_bound(base: Headed, sample: Sample) -> float:
 
 
 def _rate(base: Headed, radius: float) -> float:
-    """G. For the built-in bounds, √m times the worst case rises with m, and has reached its limit at m = 2⁶⁰."""
-    return max(2.0**k * _proved_bound(base, Sample(radius, None, 4**k)) for k in range(0, 31, 5))
+    """G. For the built-in bounds, √m times the worst case rises with m, so the largest n ever tried settles it."""
+    return max(math.sqrt(m) * _proved_bound(base, Sample(radius, None, m)) for m in (1, 2**20, 2**60, FARTHEST))
 
 
 def _on_sample(function_class: FunctionClass, base: Headed, x: Array, radius: float, targets: int) -> list[float]:
@@ -163,7 +188,7 @@ def _frequencies(labels: Array, source: Any, delta: float) -> tuple[Frequencies,
 
 
 def generalization(
-    function_class: FunctionClass,
+    function_class: Any,
     x: Any,
     labels: Any,
     *,
@@ -174,11 +199,13 @@ def generalization(
     label_weights: Sequence[float] | None = None,
     cap: float | None = None,
     frequencies: str | Sequence[float] = "limits",
+    trained: bool | None = None,
 ) -> Generalization:
     """The slack of the paper's Theorem 4.7 or 4.9 and of the repaired Theorem 3 or 4, term by term, with no search.
 
     Args:
-        function_class: The class of each target's score, or a ``Projection`` of it.
+        function_class: The class of each target's score, or a ``Projection`` of it; or a trained network,
+            in any form that ``smallest_class`` takes.
         x: The inputs.
         labels: (n, c), as 0/1 or ±1.
         loss: The surrogate: "hinge", "ramp" or "logistic".
@@ -189,7 +216,11 @@ def generalization(
         cap: Cut the surrogate off at this value.
         frequencies: For "ranking", where the labels' probabilities come from: "limits" (confidence limits, paid from
             ``delta``), "plug-in" (the sample's, with no guarantee), or their true values.
+        trained: Whether the class's radii depend on this sample, so that a union over radii must be paid for. By
+            default, true for a network and for a class from ``smallest_class``.
     """
+    if is_network(function_class):
+        function_class = enclose(function_class)
     check_class(function_class)
     loss, metric = check_choice("loss", loss, LOSSES), check_choice("metric", metric, METRICS)
     delta = check_real("delta", check_share("delta", delta, 0.05), 1e-100, 1)
@@ -201,23 +232,39 @@ def generalization(
         raise InputError("frequencies apply only to the metric 'ranking'; drop them, or change the metric.")
     labels = as_labels(labels)
     n, c = labels.shape
+    source = origin(function_class)
+    if source and source.outputs != c:
+        raise InputError(f"the network has {source.outputs} outputs, but labels has {c} columns; give one for each.")
+    function_class, share, chosen = _choice(function_class, trained, delta)
     base, x = _per_target(function_class, c), function_class.check(x)
+    if source:
+        source.check(x)
     if len(x) != n:
         raise InputError(f"x has {len(x)} rows, but labels has {n}; give one row of labels for each example.")
 
     reach = _reach(x, radius)
-    r, usable = base.radius_with(reach.radius), delta * reach.share
+    r, usable = base.radius_with(reach.radius), delta * share * reach.share
     rate, head, features = _rate(base, r), float(base.head()[0]), float(base.feature_bound(r))
+    if not math.isfinite(head * features):
+        raise InputError(
+            f"the scores of {base!r} have no finite bound at radius {r:g} that holds in every dimension, and the "
+            "guarantees need one; use ℓ2 or Frobenius norms."
+        )
+    sizes = (n, c, usable, head, features, rate)
+    euclidean = base.head()[1] == EUCLIDEAN
     facts = [
         Fact("R", r, f"bound on the norm of a {'token' if base.takes_tokens else 'row'}"),
         Fact("Λ", head, "bound on the head"),
         Fact("A", features, "bound on the norm of the features under the head"),
         Fact("G", rate, "proved: one target's complexity is at most G/√m on any m inputs"),
     ]
-    assumptions = ["The examples are independent draws from one distribution, and the class was chosen beforehand."]
-    assumptions.append(reach.assumption)
+    facts += [Fact("π", share, "share of δ for these radii, in the union over all")] * (share < 1)
+    assumptions = ["The examples are independent draws from one distribution.", chosen, reach.assumption]
+    assumptions += source.notes if source else ()
     assumptions += [
-        f"The {name} are drawn with their examples, and no unseen one is longer than the longest in this sample."
+        "Each row of the mask is drawn with its example."
+        if name == "mask"
+        else f"The {name} are drawn with their examples, and no unseen one is longer than the longest in this sample."
         for name in base.per_example()
     ]
 
@@ -227,7 +274,7 @@ def generalization(
             raise InputError("label_weights are all 0, which makes every loss 0; make at least one positive.")
         m = largest_risk = float(v.mean()) * largest_loss(loss, head * features, cap)
         on_sample = _on_sample(function_class, base, x, r, c)
-        guarantees = hamming(Constants(n, c, usable, head, features, rate, m), v.tolist(), on_sample)
+        guarantees = hamming(Constants(*sizes, m, euclidean), v.tolist(), on_sample)
         facts += [
             Fact("r", float(np.mean(on_sample)), "proved bound on a target's complexity on this sample, on average"),
             Fact("V", float(v.max()), "largest of the targets' weights v"),
@@ -235,7 +282,7 @@ def generalization(
     else:
         m = largest_loss(loss, 2 * head * features, cap)  # a margin is the difference of two scores
         p, how = _frequencies(labels, frequencies, usable)
-        guarantees, largest_risk = ranking(Constants(n, c, usable, head, features, rate, m), p), p.total * m
+        guarantees, largest_risk = ranking(Constants(*sizes, m, euclidean), p), p.total * m
         facts += [
             Fact("q", p.total, "sum of the label frequencies" + " (upper confidence limit)" * bool(p.cost)),
             Fact(

@@ -49,6 +49,11 @@ class Constants:
     rate: float
     """G: the class of one target has complexity at most G/√m on any m inputs within the radius."""
     loss_bound: float
+    euclidean: bool = True
+    """Whether Λ bounds the head's ℓ2 norm, as the paper's theorems assume."""
+
+    def in_domain(self, formula: Formula) -> Formula:
+        return formula if self.euclidean else replace(formula, outside="it is stated for a head with an ℓ2 bound")
 
     def for_paper(self) -> dict[str, float]:
         sizes = {"head_bound": self.head_bound, "feature_bound": self.feature_bound, "loss_bound": self.loss_bound}
@@ -119,7 +124,7 @@ def hamming(k: Constants, weights: Sequence[float], on_sample: Sequence[float]) 
     sample_rate = math.sqrt(k.n) * sum(v * bound for v, bound in zip(weights, on_sample, strict=True)) / k.c
 
     def printed(n: int) -> Formula:
-        return paper.theorem_4_7(n=n, c=k.c, delta=k.delta, max_weight=max(weights), **k.for_paper())
+        return k.in_domain(paper.theorem_4_7(n=n, c=k.c, delta=k.delta, max_weight=max(weights), **k.for_paper()))
 
     def worst_case(n: int, delta: float = k.delta) -> Formula:
         confidence = m * math.sqrt(-math.log(delta) / (2 * n))
@@ -150,7 +155,7 @@ def ranking(k: Constants, p: Frequencies) -> list[Guarantee]:
         if p.outside:
             return undefined
         # The formula is q times a function of s₀, and limits on q and s₀ need not come from one set of frequencies.
-        formula = paper.theorem_4_9(n=n, frequencies=[p.rarest] * k.c, delta=delta, **k.for_paper())
+        formula = k.in_domain(paper.theorem_4_9(n=n, frequencies=[p.rarest] * k.c, delta=delta, **k.for_paper()))
         return replace(formula, terms={name: term * q / (k.c * p.rarest) for name, term in formula.terms.items()})
 
     def repaired(n: int) -> Formula:
