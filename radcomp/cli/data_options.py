@@ -1,14 +1,20 @@
 """The DATA argument and the flags that shape it."""
 
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from radcomp.arrays import Array
+from radcomp.arrays import Array, row_norms
 from radcomp.cli.options import stacked
+from radcomp.cli.output import notice
+from radcomp.data.options import CHOICES, Options
 from radcomp.data.scale import SCALES, rescaled
 from radcomp.errors import InputError
+
+if TYPE_CHECKING:
+    from radcomp.data.read import Dataset
 
 data_options = stacked(
     click.option("--rows", type=click.IntRange(1), help="Use only the first N rows."),
@@ -19,6 +25,19 @@ data_options = stacked(
         show_default=True,
         help="unit divides by R, the largest norm; standard gives each feature mean 0 and variance 1.",
     ),
+    click.option("--columns", metavar="COLUMNS", help="The inputs: names, positions from 1, 3-7, 'px*' or last:N."),
+    click.option("--drop", metavar="COLUMNS", help="Columns to leave out."),
+    click.option("--labels", metavar="COLUMNS", help="Columns of 0/1 labels or of classes, such as last:6."),
+    click.option("--tokens", type=click.IntRange(1), help="Cut each row into this many tokens."),
+    click.option("--text", type=click.Choice(CHOICES["text"]), help="Leave out or encode all text columns."),
+    click.option("--missing", type=click.Choice(CHOICES["missing"]), help="Drop rows with gaps, or fill in means."),
+    click.option("--sep", help="The separator: a character, tab or space.  [default: by content]"),
+    click.option("--decimal", type=click.Choice(CHOICES["decimal"]), help="The decimal mark.  [default: by content]"),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns.  [default: by content]"),
+    click.option("--encoding", help="The encoding of a text file.  [default: by content]"),
+    click.option("--sheet", help="The sheet of a workbook, by name or position from 1."),
+    click.option("--key", help="The array of an npz file that holds the inputs."),
+    click.option("--format", type=click.Choice(CHOICES["format"]), help="[default: by content]"),
 )
 
 
@@ -28,30 +47,51 @@ class Loaded(NamedTuple):
     total_rows: int
     flags: dict[str, Any]
     """What it takes to read the same data again."""
+    kept_rows: Array | None = None
+    """The position of each row in the file; None for the first rows."""
+
+
+def _digits(reading: dict[str, Any], tokens: bool) -> "Dataset":
+    from radcomp.data.digits import digits
+    from radcomp.data.numpy_files import of_xy
+    from radcomp.data.read import check_applicable, from_table
+
+    options, (x, labels) = Options(**reading), digits()
+    check_applicable("digits", "an array", options)
+    return from_table("digits", of_xy("digits", x.reshape(-1, 8, 8) if tokens else x, labels), options)
 
 
 def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loaded:
-    """Read DATA as its flags say, and take those flags out of ``options``."""
-    from radcomp.data.digits import digits
+    """Read DATA as its flags say, take those flags out of ``options``, and say on standard error what was read."""
     from radcomp.data.read import read
 
-    if source == "digits":
-        x, labels = digits()
-        x = x.reshape(-1, 8, 8) if tokens else x
-    elif Path(source).is_file():
-        x, labels = read(Path(source))
-    else:
+    reading = {field.name: value for field in fields(Options) if (value := options.pop(field.name, None)) is not None}
+    flags = {"rows": None, **reading, "scale": options.pop("scale", None) or "none"}
+    if source not in ("digits", "-") and not Path(source).expanduser().exists():
         raise InputError(f"DATA is {source!r}, but there is no such file; give a path, or 'digits' for the sample.")
-    flags = {"rows": options.pop("rows", None), "scale": options.pop("scale", "none")}
-    rows = slice(flags["rows"])
-    return Loaded(rescaled(x[rows], flags["scale"]), None if labels is None else labels[rows], len(x), flags)
+    data = _digits(reading, tokens) if source == "digits" else read(source, **reading)
+    if data.from_letters and not tokens:
+        data = replace(data, x=data.x.reshape(len(data.x), -1))
+    x = rescaled(data.x, flags["scale"])
+    scaled = "" if x is data.x else f"; after --scale {flags['scale']}, R = {row_norms(x).max():.6g}"
+    for line in (f"Read {'standard input' if source == '-' else source}: {data.summary()}{scaled}.", *data.notices):
+        notice(line)
+    if tokens and x.ndim == 2:
+        raise InputError(
+            f"this class takes sequences of tokens, and a row of {source} is {x.shape[1]} numbers; "
+            f"add --tokens T to cut each row into T tokens, where T divides {x.shape[1]}."
+        )
+    return Loaded(x, data.labels, data.total_rows, flags, data.kept_rows)
 
 
 def read_requirements(path: str, data: Loaded | None) -> Array:
     """Task requirements from a file. If there is one for each row of DATA, those of the rows in use."""
     from radcomp.data.read import read
 
-    z = read(Path(path))[0]
+    found = read(path)
+    for line in (f"Read {path}: {found.summary()}.", *found.notices):
+        notice(line)
+    z = found.x
     if data is not None and len(z) == data.total_rows:
-        return z[: len(data.x)]
+        return z[: len(data.x)] if data.kept_rows is None else z[data.kept_rows]
     return z.ravel() if z.ndim == 2 and 1 in z.shape else z

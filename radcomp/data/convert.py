@@ -1,11 +1,15 @@
 """Turn what a caller passes into a checked, read-only array."""
 
+import math
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.errors import InputError
+from radcomp.limits import check_memory, check_table
 
 LARGEST = 1e100
 """The largest entry must lie between 1/LARGEST and LARGEST (or be 0), so that R³ fits in a float64."""
@@ -17,28 +21,76 @@ def frozen(array: Array) -> Array:
     return array
 
 
+def _is_ours(array: Array) -> bool:
+    """Whether it is a frozen array, or a plain view of one, which nobody can write through."""
+    owner = array if array.flags.owndata else array.base
+    is_plain = array.dtype == np.float64 and array.flags.c_contiguous and not array.flags.writeable
+    return is_plain and type(owner) is np.ndarray and owner.flags.owndata and not owner.flags.writeable
+
+
+def _from_pandas(name: str, value: Any) -> Array:
+    columns = value.items() if value.ndim == 2 else [(value.name, value)]
+    for title, column in columns:
+        if column.dtype.kind not in "biuf" and not all(isinstance(cell, Real | Decimal) for cell in column.dropna()):
+            raise InputError(
+                f"{name} has the column {title!r} of type {column.dtype}, not numbers; drop or encode it, "
+                "or load the file with rc.read, which does either."
+            )
+    return value.astype("Float64").to_numpy(np.float64, na_value=np.nan) if value.isna().any(axis=None) else value
+
+
+def _from_torch(name: str, tensor: Any) -> Array:
+    if tensor.device.type != "cpu":
+        raise InputError(f"{name} is a tensor on {tensor.device}; pass {name}.cpu().")
+    tensor = tensor.detach().to_dense()
+    return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)  # NumPy has no bfloat16
+
+
+def _unwrapped(name: str, value: Any) -> Any:
+    """Other libraries' arrays are known by their attributes, so that none of those libraries is imported."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        place = np.argwhere(np.ma.getmaskarray(value))[0].tolist()
+        raise InputError(f"{name} is masked at index {place}; drop that row, or pass {name}.filled(value).")
+    if hasattr(value, "iloc"):
+        return _from_pandas(name, value)
+    if hasattr(value, "requires_grad") and hasattr(value, "detach"):
+        return _from_torch(name, value)
+    return value.toarray() if hasattr(value, "toarray") else value
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    """Nested lists are measured along their first items: a repeated row takes no memory until it is converted."""
+    sizes: list[int] = []
+    while isinstance(value, list | tuple | range) and len(sizes) < 64:
+        sizes.append(len(value))
+        value = value[0] if value else None
+    return (*sizes, *getattr(value, "shape", ()))
+
+
 def _numbers(name: str, value: Any) -> Array:
+    value = _unwrapped(name, value)
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(
             f"{name} is not a rectangular array of numbers ({error}); give rows of equal length."
         ) from None
     if array.dtype.kind in "USMmc" or array.dtype.names:
-        raise InputError(f"{name} holds values of type {array.dtype}; give real numbers.")
+        fix = "load a file with rc.read(path).x" if isinstance(value, str) else "give real numbers"
+        raise InputError(f"{name} holds values of type {array.dtype}; {fix}.")
     return array
 
 
 def as_array(name: str, value: Any) -> Array:
     """A finite, non-empty float64 array that later changes to ``value`` cannot reach."""
+    check_table(name, _shape(value))
     array = _numbers(name, value)
     if not array.size:
         what = "rows" if not len(array) else "columns"
         raise InputError(f"{name} has no {what} (its shape is {array.shape}); give at least one.")
-    ours = array is value and array.dtype == np.float64 and not array.flags.writeable and array.flags.owndata
-    array = array if ours else frozen(np.array(array, np.float64, order="C"))
+    array = array if array is value and _is_ours(array) else frozen(np.array(array, np.float64, order="C"))
     largest = np.maximum(array.max(), -array.min())
     if not np.isfinite(largest):
         place = tuple(map(int, np.unravel_index(np.argmin(np.isfinite(array)), array.shape)))
@@ -61,6 +113,7 @@ def with_rank(name: str, value: Any, *shapes: str) -> Array:
 
 def as_signs(value: Any, shape: tuple[int, ...]) -> Array:
     """The caller's signs as int8, of shape (draws, *shape)."""
+    check_memory("signs", 8 * math.prod(_shape(value)), "give fewer draws")
     array = _numbers("signs", value)
     if array.shape[1:] != shape or not len(array):
         wanted = ", ".join(map(str, shape))
