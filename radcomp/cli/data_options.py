@@ -58,7 +58,8 @@ def _digits(reading: dict[str, Any], tokens: bool) -> "Dataset":
 
     options, (x, labels) = Options(**reading), digits()
     check_applicable("digits", "an array", options)
-    return from_table("digits", of_xy("digits", x.reshape(-1, 8, 8) if tokens else x, labels), options)
+    data = from_table("digits", of_xy("digits", x.reshape(-1, 8, 8) if tokens else x, labels), options)
+    return data if options.labels else replace(data, notices=())
 
 
 def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loaded:

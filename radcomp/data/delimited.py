@@ -129,7 +129,9 @@ def _with_pandas(source: Source, sep: str, found: Layout, body: Sequence[Row], l
         settings = {"sep": r"\s+" if sep == " " else sep, "decimal": decimal, "skipinitialspace": True}
         settings |= {"header": None, "names": range(width + 1), "index_col": False, "skip_blank_lines": False}
         settings |= {"dtype": dict.fromkeys(range(width + 1), np.float64) | dict.fromkeys(texts, object)}
-        settings |= {"na_values": sorted(ABSENT), "keep_default_na": False, "float_precision": "round_trip"}
+        settings |= {"na_values": sorted(ABSENT), "keep_default_na": False}
+        if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # its default parser could miss the last bit
+            settings["float_precision"] = "round_trip"
         try:
             for frame in pd.read_csv(stream, engine="c", chunksize=max(256, block_rows(width)), **settings):
                 if frame[width].notna().any():  # the spare column shows a row that is too long
@@ -144,7 +146,8 @@ def _with_pandas(source: Source, sep: str, found: Layout, body: Sequence[Row], l
                 rows += len(frame)
         except (ValueError, pd.errors.ParserWarning):
             return None
-    if blank and not _are_empty(source, sep, blank):
+    is_fenced = bool(texts.get(0)) and texts[0][-1].startswith("```")
+    if is_fenced or (blank and not _are_empty(source, sep, blank)):
         return None
     columns: dict[int, Any] = {**texts, **dict(zip(numeric, values[:, :rows], strict=True))}
     return of_columns(source.name, found, [columns[j] for j in range(width)], np.concatenate(numbers), decimal)

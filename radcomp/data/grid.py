@@ -19,6 +19,7 @@ SAMPLE = 200
 """The rows from which the layout is told."""
 TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totale?|totaal|mean|average):?", re.IGNORECASE)
 INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?", re.IGNORECASE)
+DATE = re.compile(r"(?<![a-z])dat(e|um)(?![a-z])", re.IGNORECASE)
 COUNTER = re.compile(r"index|level_0|id|row|no\.?|nr\.?|#", re.IGNORECASE)
 
 
@@ -42,7 +43,7 @@ class Layout(NamedTuple):
 def usual_width(rows: Sequence[Sequence[Cell]]) -> int:
     """The length of row that accounts for the most cells."""
     counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width] * width, -width))
+    return max(counts, key=lambda width: (counts[width] > 1 and width > 1, counts[width] * width, -width))
 
 
 def column(rows: Sequence[Row], j: int) -> list[Cell]:
@@ -70,7 +71,7 @@ def _first_data(rows: Sequence[Row], numeric: list[int], width: int) -> int:
     for i, row in enumerate(rows):
         if numeric:
             cells = [row.cells[j] for j in numeric if j < len(row.cells)]
-            alike = sum(map(is_number, cells)) > sum(map(is_word, cells))
+            alike = 2 * sum(map(is_number, cells)) > len(numeric)
         else:
             below = [set(map(spelled, column(rows[i + 1 :], j))) for j in range(width)]
             pairs = zip(map(spelled, row.cells), below, strict=False)
@@ -82,10 +83,19 @@ def _first_data(rows: Sequence[Row], numeric: list[int], width: int) -> int:
     return 1 if any(map(is_word, rows[0].cells)) else 0
 
 
+def _uncommented(row: Row, width: int) -> Row:
+    """numpy.savetxt writes its header as a comment. A comment of any other length is a title."""
+    if not (first := str(row.cells[0])).startswith("#") or len(row.cells) == width:
+        return Row(row.number, [first[2:], *row.cells[1:]]) if first.startswith("# ") else row
+    is_header = first == "#" and len(row.cells) == width + 1
+    return Row(row.number, row.cells[1:] if is_header else [" ".join(map(str, row.cells))])
+
+
 def layout(name: str, rows: Sequence[Row], header: bool | None) -> Layout:
     """Where the header and the data are, among the first rows that are not empty."""
     width = usual_width([row.cells for row in rows])
     check_table(name, (len(rows), width))
+    rows = [_uncommented(row, width) for row in rows]
     body = rows[len(rows) // 2 :]
     numeric = [j for j in range(width) if 2 * sum(map(is_number, cells := column(body, j))) >= _count(cells)]
     start, notices = _first_data(rows, numeric, width), []
@@ -93,6 +103,10 @@ def layout(name: str, rows: Sequence[Row], header: bool | None) -> Layout:
 
     def has_names(row: Row) -> bool:
         return not numeric or any(is_word(row.cells[j]) for j in numeric if j < len(row.cells))
+
+    def is_units(row: Row) -> bool:
+        """A dash stands for no unit, and a row of them for a rule."""
+        return (has_names(row) and not _has_data(row)) or set(row.filled) == {"-"}
 
     def is_title(row: Row) -> bool:
         return len(row.filled) == 1 < most and is_word(row.filled[0]) and (len(row.cells) < width or most > 2)
@@ -108,13 +122,16 @@ def layout(name: str, rows: Sequence[Row], header: bool | None) -> Layout:
             notices += [] if header else ["The first row, 0, 1, ..., was read as names; --no-header reads it as data."]
         elif header is None:
             notices.append("Found no header, so the columns are named 1, 2, ...; --header takes names from row 1.")
-    else:  # a row of units goes, but not a row of data that merely has gaps
-        start = next((i for i in range(at + 1, start) if not has_names(rows[i]) or _has_data(rows[i])), start)
+    else:
+        if header is None and _has_data(rows[at]):
+            notices.append(f"Row {rows[at].number} was read as names, numbers and all; --no-header reads it as data.")
+        # A row of units goes, but not a row of data that merely has gaps.
+        start = next((i for i in range(at + 1, start) if not is_units(rows[i])), start)
     if skipped := [spelled(rows[i].filled[0]) for i in range(start) if i != at]:
         notices.append(f"Left out {counted(len(skipped), 'row')} above the data, starting {listed(skipped, 3)}.")
     if at is None:
         return Layout(None, start, width, notices)
-    names = [spelled(cell).removeprefix("# ") for cell in rows[at].cells]
+    names = [spelled(cell) for cell in rows[at].cells]
     if len(names) == width - 1 and _is_index(column(rows[start:], 0)):  # as R writes row names
         names.insert(0, "")
     return Layout(names, start, len(names), notices)
@@ -174,6 +191,8 @@ def of_columns(name: str, found: Layout, columns: list[Any], numbers: Array, dec
             is_whole = (values == np.round(values)).all()
             if (INDEX.fullmatch(title) and is_whole) or (COUNTER.fullmatch(title) and _counts(values)):
                 unused[j] = "a saved index"
+        if j not in levels and DATE.search(title) and ((values > 20_000) & (values < 80_000)).all():
+            notices.append(f"Kept {listed([title])}, which may be a spreadsheet's dates; --drop leaves it out.")
         names.append(title or str(j + 1))
         parts.append(values)
     if not parts:

@@ -97,6 +97,7 @@ def read(source: Source) -> Table:
     table = Table(
         [f"{name}.{k + 1}" if file.lengths[name] else name for name, k in file.columns], file.rows, file.blocks
     )
+    table.owners = [name for name, _ in file.columns]
     index = (file.schema.pandas_metadata or {}).get("index_columns", [])
     for j, (name, _) in enumerate(file.columns):
         kind = file.schema.field(name).type

@@ -21,6 +21,7 @@ from radcomp.data.options import Options, choose, counted, listed
 from radcomp.data.source import Source
 from radcomp.data.table import Table
 from radcomp.errors import InputError
+from radcomp.limits import check_table
 
 READERS: dict[str, Callable[[Source], Table]] = {
     "csv": delimited.read,
@@ -107,6 +108,7 @@ def _hint_at_labels(table: Table, plan: Plan, x: Array) -> None:
 def from_table(name: str, table: Table, options: Options) -> Dataset:
     if not table.rows:
         raise InputError(f"{name} has no rows of data; give at least one.")
+    check_table(name, (min(table.rows, options.rows or table.rows),))  # before the labels are scanned
     taken, labels = _labels(name, table, options)
     features, letters = feature_plan(name, table, options, taken)
     width = sum(len(code.names) if code else 1 for code in features.values())

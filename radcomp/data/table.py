@@ -33,6 +33,8 @@ class Table:
     """The shape of one row, if the file holds an array of more than two axes."""
     row_numbers: Sequence[int] | None = None
     """Where each row is in the file, if that is not simply its position."""
+    owners: Sequence[str] | None = None
+    """If the file is stored by columns, the stored column that holds each, so that few need be open at once."""
     notices: list[str] = field(default_factory=list)
 
     def place(self, row: int, column: int) -> str:
