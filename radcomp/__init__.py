@@ -17,11 +17,23 @@ if TYPE_CHECKING:
     from radcomp.classes import Finite as Finite
     from radcomp.classes import HammingLoss as HammingLoss
     from radcomp.classes import Hypernetwork as Hypernetwork
+    from radcomp.classes import Kernel as Kernel
     from radcomp.classes import Linear as Linear
+    from radcomp.classes import Model as Model
     from radcomp.classes import Projection as Projection
     from radcomp.classes import RankingLoss as RankingLoss
     from radcomp.classes import Transformer as Transformer
+    from radcomp.classes.trained import smallest_class as smallest_class
+    from radcomp.constraints import L1 as L1
+    from radcomp.constraints import L21 as L21
+    from radcomp.constraints import Columns as Columns
+    from radcomp.constraints import Fixed as Fixed
+    from radcomp.constraints import Frobenius as Frobenius
+    from radcomp.constraints import LInf as LInf
+    from radcomp.constraints import Rows as Rows
+    from radcomp.constraints import Spectral as Spectral
     from radcomp.data.digits import digits as digits
+    from radcomp.data.read import read as read
     from radcomp.data.synthetic import synthetic as synthetic
     from radcomp.errors import InputError as InputError
     from radcomp.estimation.request import estimate as estimate
@@ -44,11 +56,14 @@ _EXPORTS = {
         "HammingLoss",
         "Hypernetwork",
         "RankingLoss",
+        "Kernel",
         "Linear",
+        "Model",
         "Projection",
         "Transformer",
     ],
     "classes.trained": ["smallest_class"],
+    "constraints": ["Columns", "Fixed", "Frobenius", "L1", "L21", "LInf", "Rows", "Spectral"],
     "data.digits": ["digits"],
     "data.synthetic": ["synthetic"],
     "data.read": ["read"],

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from radcomp.bounds import attention, controllable, finite, linear, losses, paper, projection, relu
+from radcomp.bounds import attention, controllable, finite, linear, losses, paper, peeling, projection, relu
 from radcomp.bounds.rules import Bound, applicable, least_proved
 from radcomp.bounds.sample import Sample
 from radcomp.classes.base import FunctionClass, check_class

@@ -58,5 +58,10 @@ def terms(sample: Sample, reach: float) -> Terms:
 def attention(net: Transformer, sample: Sample) -> Iterator[Bound]:
     reach = net.qk_bound * (sample.radius if net.cls_token is None else math.hypot(*net.cls_token))
     parts = terms(sample, reach)
-    value = net.head_bound * net.feature_bound(min(parts.by_means, parts.by_pooled, parts.by_size)) / sample.n
-    yield Bound("radcomp/attention", value, True, "K·min(F_1(X̄) + 1.5·D, Z + |ρ|/2, Σρᵢ)/n")
+    total, formula = min(parts.by_means, parts.by_pooled), "K·min(F_1(X̄) + 1.5·D, Z + |ρ|/2, Σρᵢ)/n"
+    if not net.sigma.homogeneous:  # no single neuron is enough, but an odd activation needs only one output sign
+        odd = net.activation == "tanh"
+        total = math.sqrt(net.width) * (parts.pooled + (0 if odd else sample.l2(sample.norms)))
+        formula = f"K·min(√k·{'Z' if odd else '(Z + |ρ|)'}, Σρᵢ)/n"
+    value = net.head_bound * net.feature_bound(min(total, parts.by_size)) / sample.n
+    yield Bound("radcomp/attention", value, True, formula)

@@ -1,12 +1,37 @@
-"""Bounds for linear functions."""
+"""Bounds for linear functions, on the data or in a kernel's feature space."""
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from radcomp.arrays import row_norms
+from radcomp.balls import dual, length
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import Linear
+from radcomp.classes import Kernel, Linear
+
+
+def sum_norm(sample: Sample, q: float) -> float:
+    """A bound on E‖Σ εᵢxᵢ‖_q: by Jensen's inequality, Khintchine's for each coordinate, or Massart's lemma."""
+    frobenius = sample.l2(sample.norms) if q >= 2 else math.inf
+    if sample.x is None or q == 2:
+        return frobenius
+    columns = math.sqrt(sample.copies) * row_norms(sample.x.T)
+    factor = math.sqrt(2 * math.log(2 * len(columns)) if q == math.inf else max(q - 1, 1))
+    return min(frobenius, factor * length(columns, (0,), q).item())
 
 
 @rule(Linear, gaussian=True)
-def jensen(linear: Linear, sample: Sample) -> Iterator[Bound]:
-    yield Bound("linear/l2", linear.bound * sample.l2(sample.norms) / sample.n, True, "Λ·‖X‖_F/n")
+def dual_norm(linear: Linear, sample: Sample) -> Iterator[Bound]:
+    name, formula = ("linear/l2", "Λ·‖X‖_F/n") if linear.p == 2 else ("linear/lp", "Λ·(a bound on E‖Σεᵢxᵢ‖_q)/n")
+    yield Bound(name, linear.bound * sum_norm(sample, dual(linear.p)) / sample.n, True, formula)
+
+
+@rule(Kernel, gaussian=True)
+def trace(kernel: Kernel, sample: Sample) -> Iterator[Bound]:
+    if sample.x is None and kernel.kernel != "rbf" and (kernel.kernel == "precomputed" or kernel.gamma is None):
+        return
+    diagonal = kernel.diagonal(np.array([[sample.radius]]) if sample.x is None else sample.x)
+    value = kernel.bound * sample.l2(np.sqrt(diagonal)) / sample.n
+    yield Bound("kernel/trace", value, True, "Λ·√(tr K)/n")

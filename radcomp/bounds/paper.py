@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from radcomp import paper
+from radcomp.balls import EUCLIDEAN
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
 from radcomp.classes import FNN, Embedding, Linear, Projection, Transformer
@@ -19,6 +20,8 @@ def _claim(name: str, value: paper.Formula, formula: str, caveat: str = "") -> B
 
 @rule(FNN)
 def theorem_5_4(net: FNN, sample: Sample) -> Iterator[Bound]:
+    if not net.plain:
+        return
     scale = net.head_bound * math.prod(net.layer_bounds)  # which also covers a different bound for each layer
     value = paper.theorem_5_4(n=sample.n, head_bound=scale, weight_bound=1, radius=sample.radius, depth=net.depth)
     yield _claim("theorem-5.4", value, "2^L·Λ·B_F^L·R/√n")
@@ -27,7 +30,9 @@ def theorem_5_4(net: FNN, sample: Sample) -> Iterator[Bound]:
 @rule(Transformer)
 def theorem_5_6(net: Transformer, sample: Sample) -> Iterator[Bound]:
     norms = {name: getattr(net, name) for name in ("head_bound", "qk_bound", "value_bound", "output_bound")}
-    value, why = paper.theorem_5_6(n=sample.n, radius=sample.radius, **norms), ""
+    value, why = paper.theorem_5_6(n=sample.n, radius=sample.radius, l_sigma=net.sigma.lipschitz, **norms), ""
+    if not net.sigma.homogeneous:
+        why = "The proof that repairs it needs ReLU or leaky ReLU."
     if net.qk_bound * sample.radius**2 < SAFE_LOGITS:
         why = "It goes to 0 with B_WQK, but uniform attention still passes the mean token to a network that fits signs."
     yield _claim("theorem-5.6", value, "4·B_w·B_WC·B_WV·B_WQK·L_σ·R³/√n", why)
@@ -42,6 +47,8 @@ def _why_not_root_c(projection: Projection) -> str:
 @rule(Projection)
 def equation_7(projection: Projection, sample: Sample) -> Iterator[Bound]:
     base = projection.base
+    if base.head()[1] != EUCLIDEAN:
+        return
     features = base.feature_bound(sample.radius)
     value = paper.equation_7(n=sample.n, c=projection.targets, head_bound=base.head()[0], feature_bound=features)
     yield _claim("equation-7", value, "Λ·A/√(nc)", _why_not_root_c(projection))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from radcomp.balls import EUCLIDEAN
 from radcomp.bounds.relu import SECOND_MOMENT
 from radcomp.bounds.rules import Bound, applicable, least_proved, rule
 from radcomp.bounds.sample import Sample
@@ -29,7 +30,7 @@ def _fixed_features(projection: Projection, sample: Sample) -> Bound:
         each = [_mean(projection.base, replace(sample, x=x[:, j])) for j in range(c)]
     else:
         each = [_mean(projection.base, sample)] * c
-    if projection.heads == "separate":
+    if projection.heads == "separate" or projection.base.head()[1] != EUCLIDEAN:
         return Bound("radcomp/separate-targets", sum(each) / c, True, "Λ·Σⱼ‖Hⱼ‖_F/(nc)")
     return Bound("radcomp/tied-targets", math.hypot(*each) / c, True, "Λ·‖H‖_F/(nc)")
 

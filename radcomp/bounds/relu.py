@@ -52,6 +52,8 @@ def _scale(net: FNN) -> float:
 
 @rule(FNN, gaussian=True)
 def own(net: FNN, sample: Sample) -> Iterator[Bound]:
+    if net.norm != "frobenius" or net.bias or not net.sigma.homogeneous:
+        return
     mean = min(mean_bound(sample, net.depth) / sample.n, float(sample.norms.mean()))
     yield Bound("radcomp/relu-mean", _scale(net) * mean, True, "Λ·B^L·min(F_L(X), Σ‖xᵢ‖)/n")
     root = root_mean_square_bound(sample, net.depth) / sample.n
@@ -60,6 +62,8 @@ def own(net: FNN, sample: Sample) -> Iterator[Bound]:
 
 @rule(FNN)
 def published(net: FNN, sample: Sample) -> Iterator[Bound]:
+    if not net.plain:
+        return
     golowich = (1 + math.sqrt(2 * net.depth * math.log(2))) * sample.l2(sample.norms) / sample.n
     yield Bound("golowich2018", _scale(net) * golowich, True, "(1 + √(2L·ln 2))·Λ·B^L·‖X‖_F/n")
     neyshabur = 2.0**net.depth * sample.radius * math.sqrt(2 / sample.n)

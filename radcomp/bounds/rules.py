@@ -50,7 +50,8 @@ def applicable(function_class: FunctionClass, sample: Sample) -> list[Bound]:
     rules = [
         f for kind, gaussian, f in _RULES if isinstance(function_class, kind) and (gaussian or not sample.gaussian)
     ]
-    return sorted((bound for f in rules for bound in f(function_class, sample)), key=lambda bound: bound.value)
+    found = [bound for f in rules for bound in f(function_class, sample) if math.isfinite(bound.value)]
+    return sorted(found, key=lambda bound: bound.value)
 
 
 def least_proved(bounds: Iterable[Bound]) -> float:

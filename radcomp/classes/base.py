@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from radcomp.arrays import Array, row_norms
-from radcomp.classes.problem import Problem
+from radcomp.classes.problem import Problem, Weights
 from radcomp.classes.search import Search, Tools
+from radcomp.classes.witness import expanded
 from radcomp.data.convert import with_rank
 from radcomp.errors import InputError
 
@@ -77,8 +78,20 @@ class FunctionClass(ABC):
         """Bounds on how far any member's outputs lie from the baseline's; they broadcast to the shape of the signs."""
         return np.array(np.inf)
 
+    def member(self, x: Array) -> Weights:
+        """The weights of f₀, the one fixed member that a failed search falls back on. Any left out are 0."""
+        return {}
+
+    def witness(self, weights: Weights, x: Array) -> Any:
+        """One draw's compact weights, as the user gets them."""
+        return expanded(weights, self.problem(x).layout)
+
+    def storable(self, x: Array) -> "FunctionClass":
+        """The class as a result file keeps it."""
+        return self
+
     def baseline(self, x: Array) -> Array:
-        """The outputs of f₀, the member at the centre of every ball, which a failed search falls back on."""
+        """The outputs of f₀."""
         return np.array(0.0)
 
     def linear_floor(self) -> float:

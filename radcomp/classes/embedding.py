@@ -10,7 +10,7 @@ import numpy as np
 from radcomp.arrays import Array, namespace, pad_to, row_norms
 from radcomp.balls import Ball
 from radcomp.classes.base import Fact, Scaled
-from radcomp.classes.fnn import FNN, layers
+from radcomp.classes.fnn import FNN
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
 from radcomp.classes.linear import Linear
 from radcomp.classes.problem import Block, Network, Rectifier, Weights
@@ -24,7 +24,10 @@ def _features(depth: int, control: Network | None, weights: Weights, inputs: Any
     x, a = inputs["x"], control(weights, inputs["control"], relu) if control else weights["a"][..., None]
     if depth:  # splitting the first layer spares a copy of x for every start
         first = weights["W_1"]
-        return layers(2, depth, weights, relu(first[..., : len(x)] @ x + first[..., len(x) :] @ a), relu)
+        hidden = relu(first[..., : len(x)] @ x + first[..., len(x) :] @ a)
+        for layer in range(2, depth + 1):
+            hidden = relu(weights[f"W_{layer}"] @ hidden)
+        return hidden
     xp = namespace(x, a)
     return xp.concatenate([xp.broadcast_to(part, (*a.shape[:-2], part.shape[-2], x.shape[-1])) for part in (x, a)], -2)
 
@@ -51,13 +54,15 @@ class Embedding(Headed):
     kind = "embedding"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.base, FNN | Linear):
-            raise InputError(f"base is {self.base!r}; give an FNN or Linear.")
+        if not (self.base.plain if isinstance(self.base, FNN) else isinstance(self.base, Linear) and self.base.p == 2):
+            raise InputError(f"base is {self.base!r}; give an ℓ2 Linear, or a Frobenius ReLU FNN without biases.")
         self._set(embedding_bound=check_real("embedding_bound", self.embedding_bound))
         if self.control is None and self.requirements is None:
             return
         if not isinstance(self.control, Transformer) or self.requirements is None or self.embedding_bound != 1:
             raise InputError("give either embedding_bound, or a Transformer as control together with requirements.")
+        if self.control.activation != "relu" or self.control.mask is not None:
+            raise InputError(f"control is {self.control!r}; give a ReLU Transformer without a mask.")
         self._set(requirements=with_rank("requirements", self.requirements, "(T, d')", "(n, T, d')"))
         self.control.check(self.sequences)
 

@@ -1,4 +1,4 @@
-"""Feedforward ReLU networks, and the much smaller networks that attain their supremum."""
+"""Feedforward networks, and the much smaller networks that attain their supremum."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,27 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array
+from radcomp import limits
+from radcomp.arrays import Array, namespace
+from radcomp.balls import EUCLIDEAN, Ball, Lp, Operator
+from radcomp.classes.activations import RELU, Activation
 from radcomp.classes.base import Scaled
 from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Narrowing, Trunk
 from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
 from radcomp.classes.search import Search, Tools, best_of
 from radcomp.classes.shared_head import shared_head
-from radcomp.errors import InputError, check_count, check_real
+from radcomp.errors import InputError, check_choice, check_count, check_real
 
-DEEPEST = 256
+NORMS: dict[str, Ball] = {"frobenius": EUCLIDEAN, "spectral": Operator(), "row-l1": Lp(1, -1)}
 NARROW = 4
 """The width of the inner layers in the search for what depth adds to one neuron."""
 
 
-def layers(first: int, last: int, weights: Weights, hidden: Array, relu: Rectifier) -> Array:
-    for layer in range(first, last + 1):
-        hidden = relu(weights[f"W_{layer}"] @ hidden)
-    return hidden
+def _with_ones(hidden: Array) -> Array:
+    xp = namespace(hidden)
+    return xp.concatenate([xp.ones_like(hidden[..., :1, :]), hidden], axis=-2)
 
 
-def _features(depth: int, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
-    return layers(1, depth, weights, inputs["x"], relu)
+def _features(depth: int, activation: Activation, bias: bool, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    hidden = inputs["x"]
+    for layer in range(1, depth + 1):
+        matrix = weights[f"W_{layer}"]
+        hidden = activation(matrix[..., :1] + matrix[..., 1:] @ hidden if bias else matrix @ hidden, relu)
+    return _with_ones(hidden) if bias else hidden
 
 
 def _entries(value: Any) -> tuple[Any, ...] | None:
@@ -39,17 +45,25 @@ def _entries(value: Any) -> tuple[Any, ...] | None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FNN(Headed):
-    """x ↦ w · relu(W_L ⋯ relu(W_1 x)), with ‖W_l‖_F ≤ ``weight_bound`` and ‖w‖₂ ≤ ``head_bound``.
+    """x ↦ w · σ(W_L ⋯ σ(W_1 x)), with ‖W_l‖ ≤ ``weight_bound`` and ‖w‖ ≤ ``head_bound``.
 
     Args:
         widths: The width of each hidden layer, so L = len(widths).
         weight_bound: The paper's B_F: one bound for all hidden layers, or one for each.
         head_bound: The paper's Λ.
+        norm: "frobenius" or "spectral", with an ℓ2 head; or "row-l1", the ℓ1 norm of each row and of the head.
+        activation: "relu", "leaky_relu", "tanh" or "gelu".
+        leak: The slope of "leaky_relu" below 0.
+        bias: Give each W_l and w one more first column, which multiplies a constant 1 and counts in the norm.
     """
 
     widths: Sequence[int]
     weight_bound: float | Sequence[float] = 1.0
     head_bound: float = 1.0
+    norm: str = "frobenius"
+    activation: str = "relu"
+    leak: float = 0.01
+    bias: bool = False
 
     kind = "fnn"
 
@@ -58,10 +72,16 @@ class FNN(Headed):
         widths = (self.widths,) if widths is None else widths
         if not widths:
             raise InputError("widths is empty; give at least one hidden layer, such as (64,), or use Linear.")
-        check_count("the number of hidden layers", len(widths), most=DEEPEST)
+        check_count("the number of hidden layers", len(widths), most=limits.DEPTH)
+        check_choice("norm", self.norm, NORMS)
+        Activation.of(self.activation, self.leak)
+        if self.bias not in (False, True):
+            raise InputError(f"bias is {self.bias!r}; give True or False.")
         self._set(
-            widths=tuple(check_count("an entry of widths", width) for width in widths),
+            widths=tuple(check_count("an entry of widths", width, most=limits.WIDTH) for width in widths),
             head_bound=check_real("head_bound", self.head_bound),
+            leak=float(self.leak),
+            bias=bool(self.bias),
         )
         if bounds is None:
             self._set(weight_bound=check_real("weight_bound", self.weight_bound))
@@ -69,7 +89,6 @@ class FNN(Headed):
             self._set(weight_bound=tuple(check_real("an entry of weight_bound", bound) for bound in bounds))
         else:
             raise InputError(f"weight_bound has {len(bounds)} entries; give one number, or {self.depth}, one a layer.")
-
         if not math.prod(max(2 * bound, 1) for bound in self.layer_bounds) * max(self.head_bound, 1) < 1e200:
             raise InputError("weight_bound and head_bound multiply to more than float64 can hold; scale them down.")
 
@@ -82,31 +101,61 @@ class FNN(Headed):
         bound = self.weight_bound
         return tuple(bound) if isinstance(bound, Sequence) else (bound,) * self.depth
 
+    @property
+    def sigma(self) -> Activation:
+        return Activation.of(self.activation, self.leak)
+
+    @property
+    def plain(self) -> bool:
+        """Whether this is the paper's class: Frobenius norms, ReLU and no biases."""
+        return self.norm == "frobenius" and self.sigma == RELU and not self.bias
+
+    @property
+    def _ends_in_one_neuron(self) -> bool:
+        """Spreading the budget over neurons gains nothing under an ℓ1 head, or where their squares add up."""
+        return self.norm == "row-l1" or (self.norm == "frobenius" and self.sigma.homogeneous)
+
+    def head(self) -> tuple[float, Ball]:
+        return self.head_bound, Lp(1) if self.norm == "row-l1" else EUCLIDEAN
+
     def trunk(self, x: Array) -> Trunk:
-        sizes = (x.shape[-1], *self.widths)
-        layout = {f"W_{i}": Block((sizes[i], sizes[i - 1]), bound) for i, bound in enumerate(self.layer_bounds, 1)}
-        return Trunk(Network(_features, (self.depth,)), layout, {"x": x.T}, len(x), self.widths[-1])
+        sizes, ball = (x.shape[-1], *self.widths), NORMS[self.norm]
+        layout = {
+            f"W_{i}": Block((sizes[i], self.bias + sizes[i - 1]), bound, ball)
+            for i, bound in enumerate(self.layer_bounds, 1)
+        }
+        network = Network(_features, (self.depth, self.sigma, self.bias))
+        return Trunk(network, layout, {"x": x.T}, len(x), self.bias + self.widths[-1])
 
     def feature_bound(self, norm: Array) -> Array:
-        return math.prod(self.layer_bounds) * norm
+        """In the norm that is dual to the head's."""
+        with_one = np.maximum if self.norm == "row-l1" else np.hypot
+        for bound in (*self.layer_bounds, 1):
+            norm = bound * (with_one(norm, 1.0) if self.bias else norm)
+        return norm
 
     def linear_floor(self) -> float:
         """As t = relu(t) − relu(−t), one of two opposite neurons has half the correlation of a linear function."""
-        return self.head_bound * math.prod(self.layer_bounds) / 2
+        return self.head_bound * math.prod(self.layer_bounds) / 2 if self.plain else 0.0
 
     def scaled(self, x: Array) -> Scaled:
+        if self.bias or not self.sigma.homogeneous:
+            return Scaled(replace(self, head_bound=1.0), x, {"w": self.head_bound})
         factors = {f"W_{i}": bound for i, bound in enumerate(self.layer_bounds, 1)} | {"w": self.head_bound}
         return Scaled(replace(self, weight_bound=1.0, head_bound=1.0), x / (self.radius(x) or 1), factors)
 
     def _lift(self, d: int, weights: Weights) -> Weights:
         """Drop padded features, and pass the single output of a shallower trunk through the remaining layers."""
-        first = weights["W_1"][..., :d]
+        first = weights["W_1"][..., : self.bias + d]
         identities = {f"W_{i}": np.ones((*first.shape[:-2], 1, 1)) for i in range(2, self.depth + 1)}
         return {**identities, **weights, "W_1": first}
 
     def _narrowing(self, x: Array, widths: Sequence[int], starts: int, steps: int) -> Narrowing:
-        narrow = FNN(tuple(map(min, widths, self.widths)))
-        return Narrowing(narrow.trunk(padded(x)), partial(self._lift, x.shape[1]), starts, steps)
+        narrow = replace(
+            self, widths=tuple(map(min, widths, self.widths)), weight_bound=self.layer_bounds[: len(widths)]
+        )
+        cautious = not self.sigma.homogeneous
+        return Narrowing(narrow.trunk(padded(x)), partial(self._lift, x.shape[1]), starts, steps, cautious)
 
     def _deeper(self, x: Array, effort: float) -> list[Narrowing]:
         """Narrow networks that end in one neuron. They win rarely, mostly on few and symmetric points."""
@@ -118,6 +167,10 @@ class FNN(Headed):
         return [self._narrowing(x, (NARROW,) * (depth - 1) + (1,), starts, steps) for depth in range(2, deepest + 1)]
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+        if not self.plain:
+            last = neurons if self._ends_in_one_neuron else self.widths[-1]
+            starts = 32 if self.depth == 1 and last == 1 else 12 if self._ends_in_one_neuron else 6
+            return [self._narrowing(x, (*self.widths[:-1], last), starts, steps=120)]
         single = [self._narrowing(x, (1,), starts=32, steps=50), *self._deeper(x, effort)]
         if neurons == 1:
             return single
@@ -125,6 +178,9 @@ class FNN(Headed):
         return [wide] if self.depth == 1 and self.widths[0] >= neurons else [*single, wide]
 
     def search(self, x: Array, tools: Tools) -> Search:
+        if not self.plain:
+            return super().search(x, tools)
+
         def lift(weights: Weights) -> Weights:
             return self._lift(x.shape[1], {"W_1": weights["v"][:, None], "w": weights["sign"][:, None]})
 
@@ -133,7 +189,7 @@ class FNN(Headed):
         return best_of(neuron, *self.ascents(self._deeper(x, tools.effort), ONE_HEAD, tools))
 
     def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
-        if heads.one_trunk:
+        if heads.one_trunk or not self.plain:
             return super().search_heads(x, heads, tools)
         neurons = shared_head(tools.neuron(x, one_sided=True), two_rows=self.depth == 1 and self.widths[0] > 1)
         neurons = neurons.lifted(partial(self._lift, x.shape[1]), keeps_exact=self.depth == 1)
@@ -142,4 +198,4 @@ class FNN(Headed):
 
     def notes(self) -> list[str]:
         which = "Width" if self.depth == 1 else "The width of the last hidden layer"
-        return [f"{which} cannot matter here: under a Frobenius bound, one neuron attains the supremum."]
+        return [f"{which} cannot matter here: one neuron attains the supremum."] * self._ends_in_one_neuron

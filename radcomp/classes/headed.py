@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from radcomp.arrays import Array, namespace, row_norms
-from radcomp.balls import Ball, Euclidean
+from radcomp.balls import EUCLIDEAN, Ball
 from radcomp.classes.base import Fact, FunctionClass
 from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
 from radcomp.classes.search import Search, Tools, best_of
@@ -26,6 +26,7 @@ class Narrowing(NamedTuple):
     lift: Callable[[Weights], Weights]
     starts: int
     steps: int
+    cautious: bool = False
 
 
 def _scalar_outputs(features: Network, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
@@ -91,7 +92,7 @@ class Headed(FunctionClass):
 
     def head(self) -> tuple[float, Ball]:
         """The paper's Λ, and the ball that it scales."""
-        return self.settings()["head_bound"], Euclidean()
+        return self.settings()["head_bound"], EUCLIDEAN
 
     def output_bounds(self, x: Array) -> Array:
         return self.head()[0] * self.feature_bound(row_norms(x).reshape(len(x), -1).max(1))
@@ -102,8 +103,8 @@ class Headed(FunctionClass):
 
     def ascents(self, narrowings: list[Narrowing], heads: Heads, tools: Tools) -> list[Search]:
         return [
-            tools.ascend(heads.on(trunk, *self.head()), starts=starts, steps=steps).lifted(lift)
-            for trunk, lift, starts, steps in narrowings
+            tools.ascend(heads.on(trunk, *self.head()), starts=starts, steps=steps, cautious=cautious).lifted(lift)
+            for trunk, lift, starts, steps, cautious in narrowings
         ]
 
     def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from radcomp.arrays import Array, pad_to, row_norms
-from radcomp.balls import Ball, Euclidean
+from radcomp.balls import EUCLIDEAN, Ball
 from radcomp.classes.base import Fact, Scaled
 from radcomp.classes.fnn import FNN
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
@@ -39,8 +39,8 @@ class Hypernetwork(Headed):
     kind = "hypernetwork"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.base, FNN):
-            raise InputError(f"base is {self.base!r}; give the FNN that reads the requirements.")
+        if not (isinstance(self.base, FNN) and self.base.plain):
+            raise InputError(f"base is {self.base!r}; give a Frobenius ReLU FNN without biases.")
         self._set(requirements=with_rank("requirements", self.requirements, "(d',)", "(n, d')"))
 
     def per_example(self) -> list[str]:
@@ -75,7 +75,7 @@ class Hypernetwork(Headed):
 
     def _aligned(self, weights: Weights) -> Weights:
         """For a single z, one neuron along it lets θ fill its whole ball, which leaves a linear class."""
-        first, draws = Euclidean().align(self.z, 1), len(weights["w"])
+        first, draws = EUCLIDEAN.align(self.z, 1), len(weights["w"])
         rest = {f"W_{i}": np.ones((draws, 1, 1)) for i in range(2, self.base.depth + 1)}
         return {"W_1": np.tile(first, (draws, 1, 1)), **rest, **weights}
 

@@ -1,12 +1,13 @@
 """Linear functions, whose supremum is a dual norm."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from radcomp.arrays import Array
-from radcomp.balls import Ball, Euclidean
+from radcomp.balls import Ball, Lp, dual
 from radcomp.classes.base import Scaled
 from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Trunk
 from radcomp.classes.problem import Network, Rectifier, Weights
@@ -37,23 +38,34 @@ def signed_sums(signs: Array, x: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Linear(Headed):
-    """x ↦ w·x with ‖w‖₂ ≤ ``bound``. Every supremum is exact: bound · ‖Σ εᵢxᵢ‖₂ / n."""
+    """x ↦ w·x with ‖w‖_p ≤ ``bound``. Every supremum is exact: bound · ‖Σ εᵢxᵢ‖_q / n, where 1/p + 1/q = 1."""
 
     bound: float = 1.0
+    p: float = 2.0
 
     kind = "linear"
 
     def __post_init__(self) -> None:
-        self._set(bound=check_real("bound", self.bound))
+        self._set(
+            bound=check_real("bound", self.bound), p=math.inf if self.p == math.inf else check_real("p", self.p, 1)
+        )
 
     def head(self) -> tuple[float, Ball]:
-        return self.bound, Euclidean()
+        return self.bound, Lp(self.p)
 
     def trunk(self, x: Array) -> Trunk:
         return Trunk(Network(_features), {}, {"x": x.T}, len(x), x.shape[-1])
 
     def feature_bound(self, norm: Array) -> Array:
-        return norm
+        """For p > 2, the dual norm of an input depends on d too."""
+        return norm if self.p <= 2 else norm + math.inf
+
+    def output_bounds(self, x: Array) -> Array:
+        return (
+            super().output_bounds(x)
+            if self.p == 2
+            else self.bound * Lp(dual(self.p)).size(x, 1).reshape(len(x), -1).max(1)
+        )
 
     def scaled(self, x: Array) -> Scaled:
         radius = self.radius(x) or 1.0

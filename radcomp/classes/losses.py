@@ -91,7 +91,8 @@ class Loss(FunctionClass):
 
     def reach(self, radius: float) -> float:
         """No margin is larger than this, in either direction."""
-        return self.scores_per_margin * self.scalar.head()[0] * self.scalar.feature_bound(radius)
+        bound = self.scalar.head()[0]
+        return bound and self.scores_per_margin * bound * self.scalar.feature_bound(radius)
 
     def loss_bound(self, radius: float) -> float:
         """The paper's M."""

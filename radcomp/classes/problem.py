@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from radcomp.arrays import Array, namespace, pad_to, round_up
-from radcomp.balls import Ball, Euclidean
+from radcomp.balls import EUCLIDEAN, Ball
 
 Weights = dict[str, Array]
 Rectifier = Callable[[Array], Array]
@@ -37,13 +37,15 @@ class Block:
 
     shape: tuple[int, ...]
     radius: float = field(default=1.0, compare=False)
-    ball: Ball = field(default_factory=Euclidean)
+    ball: Ball = EUCLIDEAN
     stacked: int = 0
     """Leading axes that count independent copies, each with the full radius."""
     linear: bool = False
     """The correlation is linear in this parameter, so its best value given the others has a closed form."""
     first_radius: float | None = field(default=None, compare=False)
     """Where the full radius would saturate the gradient, the smaller radius with which a search should begin."""
+    centre: Array | None = field(default=None, compare=False)
+    """The centre of the ball, if it is not 0. With radius 0, the parameter is fixed there and left out of results."""
 
     @property
     def rank(self) -> int:

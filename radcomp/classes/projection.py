@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from radcomp import limits
 from radcomp.arrays import Array
-from radcomp.balls import Euclidean
 from radcomp.classes.base import Fact, FunctionClass, Scaled
 from radcomp.classes.headed import Headed, Heads
 from radcomp.classes.linear import Linear
@@ -40,7 +40,7 @@ class Projection(FunctionClass):
             raise InputError(
                 f"base is {self.base!r}; give a class with a linear head, such as Linear, FNN or Transformer."
             )
-        self._set(targets=check_count("targets", self.targets))
+        self._set(targets=check_count("targets", self.targets, most=limits.TARGETS))
         check_choice("heads", self.heads, HEADS)
         check_choice("trunk", self.trunk, TRUNKS)
 
@@ -88,7 +88,7 @@ class Projection(FunctionClass):
         """Suprema over separate trunks add; a joint bound gives each head a length in proportion to its value."""
         if self.heads == "separate":
             return weights, values.sum(1)
-        shares = Euclidean().align(values, 1)
+        shares = self.base.head()[1].align(values, 1)
         return weights | {"w": weights["w"] * shares[..., None]}, (shares * values).sum(1)
 
     def search(self, x: Array, tools: Tools) -> Search:

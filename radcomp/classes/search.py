@@ -6,6 +6,7 @@ builds the search for its own supremum out of those.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -22,6 +23,19 @@ class Batch(NamedTuple):
     """One uint32 a draw, which decides its starting points."""
 
 
+class Symptom(IntEnum):
+    """Signs that a search went badly."""
+
+    GAIN = 0
+    """The share of the value that was gained in the last steps."""
+    LEAD = 1
+    """The share by which the best start was ahead of the next."""
+    FLAT = 2
+    """1 if no start ever changed its value."""
+    NON_FINITE = 3
+    """1 if some value was NaN or infinite."""
+
+
 @dataclass(frozen=True)
 class Found:
     """What a search found. Every array has a leading axis of draws."""
@@ -31,14 +45,12 @@ class Found:
     """Σ signs · outputs in the search's own precision: good for choosing, never reported."""
     exact: Array
     """Whether the weights are known to attain the supremum."""
-    gain: Array
-    """The share of the value that was gained in the last steps."""
-    lead: Array
-    """The share by which the best start was ahead of the next."""
+    symptoms: Array
+    """(draws, 4): the measures of ``Symptom``."""
 
     @classmethod
-    def exactly(cls, weights: Weights, values: Array) -> "Found":
-        return cls(weights, values, np.ones(len(values), bool), np.zeros(len(values)), np.zeros(len(values)))
+    def exactly(cls, weights: Weights, values: Array, exact: Array = True) -> "Found":
+        return cls(weights, values, np.broadcast_to(exact, len(values)), np.zeros((len(values), len(Symptom))))
 
 
 @dataclass(frozen=True)
@@ -67,8 +79,7 @@ class Search:
                 return array.reshape(draws, c, *array.shape[1:])
 
             weights, values = combine({name: split(a) for name, a in found.weights.items()}, split(found.values))
-            exact, gain, lead = split(found.exact).all(1), split(found.gain).mean(1), split(found.lead).mean(1)
-            return Found(weights, values, exact, gain, lead)
+            return Found(weights, values, split(found.exact).all(1), split(found.symptoms).mean(1))
 
         return Search(f"{self.name}, for each target", run)
 
@@ -85,8 +96,7 @@ def best_of(first: Search, *others: Search) -> Search:
                 take(joined([best.weights, found.weights]), np.arange(len(wins)) + len(wins) * wins),
                 np.where(wins, found.values, best.values),
                 best.exact | found.exact,
-                np.where(wins, found.gain, best.gain),
-                np.where(wins, found.lead, best.lead),
+                np.where(wins[:, None], found.symptoms, best.symptoms),
             )
         return best
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from radcomp.arrays import Array
-from radcomp.balls import Euclidean
+from radcomp.balls import EUCLIDEAN
 from radcomp.classes.problem import Weights
 from radcomp.classes.search import Batch, Found, Search
 
@@ -35,7 +35,7 @@ def shared_head(one_sided: Search, *, two_rows: bool) -> Search:
         t = _positive_share(z[..., 0], z[..., 1])
         head = np.sqrt(np.concatenate([t, 1 - t], axis=1))
         worth = head[:, None] * z
-        rows = Euclidean().align(worth, 1)
+        rows = EUCLIDEAN.align(worth, 1)
         return {"W_1": rows[..., None] * v, "w": head * [1, -1]}, (rows * worth).sum((1, 2))
 
     columns = one_sided.by_target(combine)

@@ -1,20 +1,22 @@
 """The one-layer Transformer of section 5.2 of the paper, read at its [CLS] position."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array, namespace, row_norms
-from radcomp.balls import Euclidean
+from radcomp import limits
+from radcomp.arrays import Array, namespace, pad_to, row_norms
+from radcomp.balls import EUCLIDEAN
+from radcomp.classes.activations import Activation
 from radcomp.classes.base import Fact, Scaled
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
 from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
 from radcomp.classes.search import Search, Tools
 from radcomp.classes.witness import BASIS
-from radcomp.data.convert import with_rank
+from radcomp.data.convert import frozen, with_rank
 from radcomp.errors import InputError, check_count, check_real
 
 SOFT_LOGITS = 8.0
@@ -23,7 +25,7 @@ HARD_LOGITS = 1e9
 """The search stops at logits of this size: attention is hard by then, and float32 would soon overflow."""
 
 
-def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _features(activation: Activation, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
     tokens, query = inputs["x"], inputs["query"]  # (d, T, n) and (d,)
     xp = namespace(tokens, weights["W_QK"])
 
@@ -31,17 +33,19 @@ def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
         return (rows @ tokens.reshape(len(tokens), -1)).reshape(*rows.shape[:-1], *tokens.shape[1:])
 
     logits = scores(query[None] @ weights["W_QK"])
+    if "mask" in inputs:
+        logits = xp.where(inputs["mask"], logits, -xp.inf)
     attention = xp.exp(logits - logits.max(-2, keepdims=True))
     if weights["W_V"].shape[-1] <= len(tokens):
         hidden = (attention * scores(weights["W_V"].swapaxes(-1, -2))).sum(-2)
     else:  # a wide layer is cheaper after pooling
         hidden = weights["W_V"].swapaxes(-1, -2) @ (attention * tokens).sum(-2)
-    return weights["W_C"].swapaxes(-1, -2) @ relu(hidden / attention.sum(-2))
+    return weights["W_C"].swapaxes(-1, -2) @ activation(hidden / attention.sum(-2), relu)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transformer(Headed):
-    """X ↦ w · W_Cᵀ relu(W_Vᵀ Xᵀ softmax(X W_QKᵀ x_cls)) for a sequence X of T tokens, with Frobenius bounds.
+    """X ↦ w · W_Cᵀ σ(W_Vᵀ Xᵀ softmax(X W_QKᵀ x_cls)) for a sequence X of T tokens, with Frobenius bounds.
 
     Args:
         width: k, the columns of W_V (d, k) and the rows of W_C (k, d).
@@ -51,6 +55,9 @@ class Transformer(Headed):
         head_bound: B_w.
         cls_token: The fixed x_cls, by default a constant vector of norm R. It is not attended to unless you
             also make it a token of every sequence.
+        activation: "relu", "leaky_relu", "tanh" or "gelu".
+        leak: The slope of "leaky_relu" below 0.
+        mask: For padded sequences, (n, T): true for real tokens.
     """
 
     width: int
@@ -59,22 +66,46 @@ class Transformer(Headed):
     output_bound: float = 1.0
     head_bound: float = 1.0
     cls_token: Array | None = None
+    activation: str = "relu"
+    leak: float = 0.01
+    mask: Array | None = None
 
     kind = "transformer"
     takes_tokens = True
 
     def __post_init__(self) -> None:
-        self._set(width=check_count("width", self.width))
+        self._set(width=check_count("width", self.width, most=limits.WIDTH), leak=check_real("leak", self.leak))
+        Activation.of(self.activation, self.leak)
         for name in ("qk_bound", "value_bound", "output_bound", "head_bound"):
             self._set(**{name: check_real(name, getattr(self, name))})
         if self.cls_token is not None:
             self._set(cls_token=with_rank("cls_token", self.cls_token, "(d,)"))
+        if self.mask is not None:
+            mask = with_rank("mask", self.mask, "(n, T)")
+            if not np.isin(mask, (0, 1)).all() or not mask.any(1).all():
+                raise InputError(
+                    "mask must be true for real tokens and false for padding, with a real token in each row."
+                )
+            self._set(mask=frozen(mask > 0))
+
+    @property
+    def sigma(self) -> Activation:
+        return Activation.of(self.activation, self.leak)
+
+    def per_example(self) -> list[str]:
+        return [] if self.mask is None else ["mask"]
 
     def check(self, x: Any) -> Array:
+        """Padding is replaced by the mean of the real tokens, where it changes no norm, mean or radius."""
         x = with_rank("x", x, "(n, T, d)")
         if self.cls_token is not None and len(self.cls_token) != x.shape[-1]:
             raise InputError(f"cls_token has {len(self.cls_token)} entries; give {x.shape[-1]}, the size of a token.")
-        return x
+        if self.mask is None:
+            return x
+        if self.mask.shape != x.shape[:2]:
+            raise InputError(f"mask has shape {self.mask.shape}; give {x.shape[:2]}, an entry for each token of x.")
+        real = self.mask[..., None]
+        return frozen(np.where(real, x, x.mean(1, keepdims=True, where=real)))
 
     def radius_with(self, longest: float) -> float:
         return max(longest, 0.0 if self.cls_token is None else math.hypot(*self.cls_token))
@@ -91,21 +122,28 @@ class Transformer(Headed):
             "W_V": Block((d, width), self.value_bound),
             "W_C": Block((width, outputs), self.output_bound),
         }
-        return Trunk(Network(_features), layout, {"x": np.ascontiguousarray(x.T), "query": query}, len(x), outputs)
+        inputs = {"x": np.ascontiguousarray(x.T), "query": query}
+        if self.mask is not None:
+            inputs["mask"] = ~pad_to(~self.mask, x.shape[:2]).T
+        return Trunk(Network(_features, (self.sigma,)), layout, inputs, len(x), outputs)
 
     def trunk(self, x: Array) -> Trunk:
         return self._trunk(x, self.query(x), self.qk_bound, self.width, x.shape[-1])
 
     def feature_bound(self, norm: Array) -> Array:
-        return self.output_bound * self.value_bound * norm
+        return self.output_bound * self.value_bound * self.sigma.lipschitz * norm
 
     def scaled(self, x: Array) -> Scaled:
         """At unit tokens and a unit x_cls, the norms enter only through the largest logit."""
         query, tokens = self.query(x), float(row_norms(x).max()) or 1.0
         unit_logit = math.hypot(*query) * tokens
         logit = min(self.qk_bound * unit_logit, HARD_LOGITS)
-        unit = Transformer(self.width, logit, cls_token=Euclidean().align(query, 1))
-        factors = {"W_V": self.value_bound, "W_C": self.output_bound, "w": self.head_bound}
+        value, value_factor = (
+            (1.0, self.value_bound) if self.sigma.homogeneous else (self.value_bound * tokens, 1 / tokens)
+        )
+        norms = {"qk_bound": logit, "value_bound": value, "output_bound": 1.0, "head_bound": 1.0}
+        unit = replace(self, cls_token=EUCLIDEAN.align(query, 1), **norms)  # type: ignore[arg-type]
+        factors = {"W_V": value_factor, "W_C": self.output_bound, "w": self.head_bound}
         return Scaled(unit, x / tokens, factors | {"W_QK": 1 / unit_logit if unit_logit else 0.0})
 
     def _lift(self, x: Array, weights: Weights) -> Weights:
@@ -115,8 +153,8 @@ class Transformer(Headed):
         return {**weights, "W_QK": u[..., :d], "W_QK" + BASIS: basis, "W_V": weights["W_V"][..., :d, :]}
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
-        width = min(neurons, self.width)
-        trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(width, x.shape[-1]))
+        width = min(neurons, self.width) if self.sigma.homogeneous else self.width
+        trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(neurons, width, x.shape[-1]))
         return [
             Narrowing(
                 trunk,
@@ -127,7 +165,7 @@ class Transformer(Headed):
         ]
 
     def search(self, x: Array, tools: Tools) -> Search:
-        if self.qk_bound > 0 and (x != x[:, :1]).any():
+        if self.activation != "relu" or (self.qk_bound > 0 and (x != x[:, :1]).any()):
             return super().search(x, tools)
 
         def lift(weights: Weights) -> Weights:
@@ -154,4 +192,4 @@ class Transformer(Headed):
         return [*super().facts(x), Fact("B_WQK·R²", beta, "bound on the attention logits")]
 
     def notes(self) -> list[str]:
-        return ["Width cannot matter here: under Frobenius bounds, one hidden neuron attains the supremum."]
+        return ["Width cannot matter here: one hidden neuron attains the supremum."] * self.sigma.homogeneous

@@ -4,10 +4,13 @@ Each array is the leading corner of the full parameter, whose other entries are 
 ``name + BASIS``, the corner is the matrix product of that entry and the array.
 """
 
+import math
+
 import numpy as np
 
 from radcomp.arrays import Array, pad_to
 from radcomp.classes.problem import Layout, Weights
+from radcomp.limits import check_memory
 
 BASIS = ":basis"
 
@@ -21,10 +24,16 @@ def multiplied(weights: Weights) -> Weights:
     }
 
 
+def fixed(layout: Layout) -> Weights:
+    """The parameters that cannot move. They are the same for every draw, so compact weights leave them out."""
+    return {name: block.centre for name, block in layout.items() if block.centre is not None and not block.radius}
+
+
 def expanded(weights: Weights, layout: Layout) -> Weights:
     """One draw's parameters at the full size of the class."""
-    corners = multiplied(weights)
-    return {name: pad_to(corners[name], block.shape) for name, block in layout.items()}
+    check_memory("a witness of full size", 8 * sum(math.prod(b.shape) for b in layout.values()), "use narrower layers")
+    corners = fixed(layout) | multiplied(weights)
+    return {name: pad_to(np.asarray(corners[name]), block.shape) for name, block in layout.items()}
 
 
 def take(weights: Weights, index: int | slice | Array) -> Weights:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from radcomp.arrays import Array, power_of_two
-from radcomp.classes.search import Batch
-from radcomp.errors import InputError
+from radcomp.classes.search import Batch, Symptom
 from radcomp.estimation.job import Draws, Job
 from radcomp.estimation.result import Estimate
+from radcomp.limits import check_memory
 from radcomp.signs import start_keys
 from radcomp.solvers.auto import choose_solver
 from radcomp.solvers.evaluate import correlations
@@ -27,6 +27,7 @@ class Worker:
         unit = function_class.scaled(job.x)
         self.job, self.factors = job, unit.factors
         self.problem, self.baseline = function_class.problem(job.x), function_class.baseline(job.x)
+        self.member = function_class.member(job.x)
         self.search = choose_solver(job.solver, job.effort).prepare(unit.function_class, unit.x)
 
     def _signed(self, signs: Array, keys: Array) -> Draws:
@@ -34,16 +35,14 @@ class Worker:
         weights = {name: array * self.factors.get(name, 1.0) for name, array in found.weights.items()}
         with np.errstate(over="ignore", invalid="ignore"):
             values = correlations(self.problem, weights, signs)
-        if not np.isfinite(values).all():
-            raise InputError("the outputs overflow float64; scale down the data or the bounds.")
         baselines = np.zeros(len(signs))
         if np.any(self.baseline):
             baselines = (signs * self.baseline).reshape(len(signs), -1).mean(1)
-        failed = values < baselines
-        for array in weights.values():
-            array[failed] = 0
-        values = np.where(failed, baselines, values)
-        return Draws(values, baselines, found.exact, found.gain, found.lead, weights, self.search.name)
+        failed, symptoms = ~np.isfinite(values) | (values < baselines), found.symptoms.copy()
+        symptoms[~np.isfinite(values), Symptom.NON_FINITE] = 1
+        for name, array in weights.items():
+            array[failed] = self.member.get(name, 0)
+        return Draws(np.where(failed, baselines, values), baselines, found.exact, symptoms, weights, self.search.name)
 
     def solve(self, numbers: Array) -> Draws:
         job = self.job
@@ -73,6 +72,8 @@ def run(
         while done < stop:
             parts.append(worker.solve(np.arange(done, min(done + chunk, stop))))
             done += len(parts[-1])
+            size = sum(array[0].nbytes for array in parts[-1].weights.values())
+            check_memory(f"keeping {stop:,} witnesses", 2 * size * stop, "use fewer draws")
             if progress:
                 progress(done, total)
         parts = [Draws.joined(parts)]

@@ -56,8 +56,7 @@ class Draws:
     baselines: Array
     """The correlation of the class's fixed member f₀, which no value is below. Its mean over all signs is 0."""
     exact: Array
-    gain: Array
-    lead: Array
+    symptoms: Array
     weights: Weights
     solver: str
 

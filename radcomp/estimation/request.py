@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from radcomp import limits
 from radcomp.arrays import Array
 from radcomp.classes.base import FunctionClass, check_class
 from radcomp.data.convert import as_signs
@@ -65,6 +66,7 @@ def plan(
     check_class(function_class)
     x = function_class.check(x)
     shape = function_class.sign_shape(x)
+    check_count("the number of signs in a draw, rows times targets,", math.prod(shape), most=limits.SIGNS)
     rtol = None if rtol is None else check_share("rtol", rtol, 0.05)
     draws = (DRAWS_UNDER_RTOL if rtol else DRAWS) if draws is None else check_count("draws", draws, most=MOST_DRAWS)
     source = _source(math.prod(shape), draws, exhaustive, {"signs": signs, "rtol": rtol, "gaussian": gaussian or None})

@@ -11,7 +11,8 @@ from typing import Any
 from radcomp.arrays import Array
 from radcomp.bounds import Bound, least_proved, upper_bounds
 from radcomp.classes import FunctionClass
-from radcomp.classes.witness import expanded, take
+from radcomp.classes.search import Symptom
+from radcomp.classes.witness import take
 from radcomp.errors import InputError, check_count, check_share
 from radcomp.estimation import limits
 from radcomp.estimation.job import Draws, Job
@@ -121,10 +122,15 @@ class Estimate:
     @property
     def diagnostics(self) -> tuple[str, ...]:
         """Signs that the search or the sampling is unfinished. ``lower`` is valid all the same."""
-        draws, found = self._draws, []
-        if (gain := draws.gain.mean()) > STILL_GAINING:
+        symptoms, found = self._draws.symptoms[~self._draws.exact], []
+        gain, _, flat, non_finite = symptoms.sum(0) / self.draws
+        if non_finite:
+            found.append(f"In {non_finite:.0%} of the draws the search met non-finite outputs or gradients.")
+        if flat > 0.5 and self.upper > 0:
+            found.append(f"In {flat:.0%} of the draws all gradients were zero, so only the starting points were tried.")
+        if gain > STILL_GAINING:
             found.append(f"The search was still improving ({gain:.1%} in its last steps); raise the effort.")
-        if (share := (draws.lead > FAR_AHEAD).mean()) > 0.25:
+        if (share := (symptoms[:, Symptom.LEAD] > FAR_AHEAD).sum() / self.draws) > 0.25:
             found.append(f"In {share:.0%} of the draws one start was far ahead of the rest; raise the effort.")
         if (rtol := self._job.rtol) and not self._within(rtol):
             found.append(f"The limit is not within {rtol:.3g} of the mean after {self.draws} draws; allow more draws.")
@@ -146,7 +152,7 @@ class Estimate:
 
     def witness(self, i: int) -> Any:
         """NumPy float64 parameters of the declared class that attain ``values[i]``."""
-        return expanded(take(self._draws.weights, self._number(i)), self.function_class.problem(self.x).layout)
+        return self.function_class.witness(take(self._draws.weights, self._number(i)), self.x)
 
     def with_confidence(self, confidence: float) -> "Estimate":
         """The same draws, read at another level."""

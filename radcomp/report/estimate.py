@@ -36,6 +36,7 @@ def _meanings(est: Estimate) -> tuple[str, str, str]:
 
 def _summary(est: Estimate, total_rows: int | None) -> Table:
     n, (mean, lower, upper) = len(est.x), _meanings(est)
+    size = " × ".join(map(str, est.x.shape[1:]))
     return Table(
         ("quantity", "value", "what it is"),
         [
@@ -44,7 +45,7 @@ def _summary(est: Estimate, total_rows: int | None) -> Table:
             ("lower", number(est.lower), lower),
             ("upper", number(est.upper), upper),
             ("upper ÷ lower", ratio(est.upper, est.lower), "the width of the bracket"),
-            ("rows", f"{n} of {total_rows or n}", f"n, each of size {' × '.join(map(str, est.x.shape[1:]))}"),
+            ("rows", f"{n} of {total_rows or n}", f"n, each of size {size}" if size else "n"),
             *[(symbol, number(value), meaning) for symbol, value, meaning in est.function_class.facts(est.x)],
         ],
     )

@@ -41,7 +41,7 @@ def _climb(plan: Plan, program: Program, numbers: Numbers, signs: Array, keys: A
         point = {name: a * jnp.fmin(numbers.first_shares[name] * growth, 1) for name, a in point.items()}
         best_heads = program.each("align", jax.grad(objective, 1)(point, heads))
         value, gradient = jax.value_and_grad(objective)(point, best_heads)
-        return Probe(value, program.each("align", gradient), point | best_heads)
+        return Probe(value, program.each("direction", gradient), point | best_heads)
 
     def probe(point: Weights, clock: Clock, final: bool) -> Probe:
         return jax.vmap(jax.vmap(look, (0, None, None)), (0, 0, None))(point, signs, clock)

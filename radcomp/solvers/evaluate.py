@@ -4,7 +4,7 @@ import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.classes.problem import Problem, Weights
-from radcomp.classes.witness import multiplied, take
+from radcomp.classes.witness import fixed, multiplied, take
 
 
 def correlations(problem: Problem, weights: Weights, signs: Array) -> Array:
@@ -14,6 +14,7 @@ def correlations(problem: Problem, weights: Weights, signs: Array) -> Array:
     values = []
     for start in range(0, len(signs), step):
         part = slice(start, start + step)
-        outputs = problem.network(multiplied(take(weights, part)), problem.inputs)
+        constants = {k: np.broadcast_to(a, (len(signs[part]), *a.shape)) for k, a in fixed(problem.layout).items()}
+        outputs = problem.network(constants | multiplied(take(weights, part)), problem.inputs)
         values.append((outputs * signs[part]).reshape(len(outputs), -1).mean(1))
     return np.concatenate(values)

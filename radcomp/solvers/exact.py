@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from radcomp.arrays import Array, row_norms
-from radcomp.balls import Euclidean
+from radcomp.balls import EUCLIDEAN
 from radcomp.classes.search import Batch, Found, Search
 
 TOLERANCE = 1e-12
@@ -19,7 +19,7 @@ def _plane(x: Array) -> Array | None:
     basis, residual = [], x
     for _ in range(2):
         longest = residual[row_norms(residual).argmax()]
-        basis.append(Euclidean().align(longest, 1) * (np.linalg.norm(longest) > TOLERANCE))
+        basis.append(EUCLIDEAN.align(longest, 1) * (np.linalg.norm(longest) > TOLERANCE))
         for _ in range(2):  # twice, for nearly parallel rows
             residual = residual - np.outer(residual @ basis[-1], basis[-1])
     return np.array(basis) if row_norms(residual).max() <= TOLERANCE else None
@@ -32,7 +32,7 @@ def _is_orthogonal(x: Array) -> bool:
 
 def _orthogonal(x: Array, signs: Array) -> tuple[Array, Array, Array]:
     total = np.maximum(signs, 0) @ x
-    return Euclidean().align(total, 1), row_norms(total), np.ones(len(signs), bool)
+    return EUCLIDEAN.align(total, 1), row_norms(total), np.ones(len(signs), bool)
 
 
 def _planar(x: Array, basis: Array) -> Maximiser:
@@ -77,7 +77,7 @@ def _subsets_of_one(x: Array, signs: Array) -> tuple[Array, float, bool]:
             break
         nearest = lsq_linear(minus.T, sums[subset], (0, 1), "bvls", tol=1e-14, max_iter=200).x
         gap = sums[subset] - np.clip(nearest, 0, 1) @ minus
-        v, ceiling = Euclidean().align(gap, 1), max(ceiling, float(np.linalg.norm(gap)))
+        v, ceiling = EUCLIDEAN.align(gap, 1), max(ceiling, float(np.linalg.norm(gap)))
         if (attained := float(signs @ np.maximum(x @ v, 0))) > value:
             best, value = v, attained
     return best, value, ceiling <= value + 1e-10
@@ -121,6 +121,6 @@ def exact_neuron(x: Array, one_sided: bool, most_rows: int) -> Search | None:
             sign[other_values > values] = -1
             v, values = np.where(sign[:, None] < 0, other_v, v), np.maximum(values, other_values)
             certified &= other_certified
-        return Found({"v": v, "sign": sign}, values, certified, np.zeros(len(v)), np.zeros(len(v)))
+        return Found.exactly({"v": v, "sign": sign}, values, certified)
 
     return Search(name, run)

@@ -29,10 +29,14 @@ def chunk_size(signs_per_draw: int) -> int:
     return power_of_two(room / signs_per_draw, most)
 
 
-@cache
-def _workers() -> ThreadPoolExecutor:
+def workers() -> int:
     """XLA leaves cores idle during the small operations of a step, so a few lanes run side by side."""
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if on_cpu() else 1, "radcomp")
+    return min(os.cpu_count() or 1, 8) if on_cpu() else 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers(), "radcomp")
 
 
 def run_in_lanes(program: Callable[[Array, Array], Any], batch: Batch, lane: int, rows: int) -> Any:
@@ -43,5 +47,5 @@ def run_in_lanes(program: Callable[[Array, Array], Any], batch: Batch, lane: int
         signs = pad_to(batch.signs[start : start + lane], (lane, rows, *batch.signs.shape[2:]), np.float32)
         return jax.device_get(program(signs, pad_to(batch.keys[start : start + lane], (lane,))))
 
-    results = list(_workers().map(run, range(0, draws, lane)))
+    results = list(_pool().map(run, range(0, draws, lane)))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:draws], *results)

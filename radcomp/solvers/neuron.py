@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from radcomp.arrays import Array, pad_to, round_up
-from radcomp.balls import Euclidean
+from radcomp.balls import EUCLIDEAN
 from radcomp.classes.search import Batch, Found, Search
 from radcomp.solvers.lanes import lane_size, run_in_lanes
 from radcomp.solvers.race import Clock, Outcome, Plan, Probe, race
@@ -20,7 +20,7 @@ from radcomp.solvers.random import noise
 
 BLOCK = 1024
 """The most rows whose scores exist at once."""
-BALL = Euclidean()
+BALL = EUCLIDEAN
 
 
 class Points(NamedTuple):

@@ -1,5 +1,6 @@
 """What the solvers for general problems share: the split into a compiled part and its arguments."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -13,8 +14,10 @@ import numpy as np
 from radcomp.arrays import Array
 from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights, relu
 from radcomp.classes.search import Batch, Found, Search
+from radcomp.classes.witness import fixed
 from radcomp.errors import InputError
-from radcomp.solvers.lanes import lane_size, run_in_lanes
+from radcomp.limits import check_memory
+from radcomp.solvers.lanes import lane_size, run_in_lanes, workers
 from radcomp.solvers.race import Outcome
 from radcomp.solvers.random import noise
 
@@ -26,8 +29,14 @@ class Numbers(NamedTuple):
 
     inputs: Any
     radii: Weights
+    centres: Weights
     first_shares: Weights
     """The share of each radius with which a search begins."""
+
+
+def _placed(point: Weights, radii: Weights, centres: Weights) -> Weights:
+    moved = {name: radii[name] * a for name, a in point.items()}
+    return centres | {name: centres[name] + a if name in centres else a for name, a in moved.items()}
 
 
 @dataclass(frozen=True)
@@ -46,10 +55,10 @@ class Program:
     def starts(self, keys: Array, count: int) -> Weights:
         """Random points on the boundary, with leading axes (draws, count)."""
         random = {name: noise(keys, (count, *block.shape), salt) for salt, (name, block) in enumerate(self.blocks, 1)}
-        return self.each("align", random)
+        return self.each("normalise", random)
 
     def outputs(self, point: Weights, numbers: Numbers, rectifier: Rectifier = relu) -> Array:
-        return self.network({name: numbers.radii[name] * a for name, a in point.items()}, numbers.inputs, rectifier)
+        return self.network(_placed(point, numbers.radii, numbers.centres), numbers.inputs, rectifier)
 
     def correlation(self, point: Weights, numbers: Numbers, signs: Array, rectifier: Rectifier = relu) -> Array:
         return jnp.sum(signs * self.outputs(point, numbers, rectifier))
@@ -82,21 +91,27 @@ def _single(numbers: Array) -> Array:
 
 def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome]) -> Search:
     """A search by ``climb(program, numbers, signs, keys)``. Its float32 points are made feasible in float64."""
-    layout = problem.layout
+    centres = {key: block.centre for key, block in problem.layout.items() if block.centre is not None}
+    layout = {key: block for key, block in problem.layout.items() if key not in fixed(problem.layout)}
+    if not layout:
+        raise InputError("every parameter is fixed, so the class is one function; give some parameter a radius.")
     program = Program(problem.network, tuple(layout.items()))
     radii = {key: float(block.radius) for key, block in layout.items()}
     shares = {
         key: min(block.first_radius or np.inf, block.radius) / (block.radius or 1) for key, block in layout.items()
     }
-    numbers = Numbers(problem.inputs, radii, shares)
+    numbers = Numbers(problem.inputs, radii, centres, shares)
     numbers = jax.device_put(jax.tree.map(_single, numbers))
     leaves, structure = jax.tree.flatten(numbers)
     footprint = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
-    lane = lane_size(starts * footprint)
+    size = starts * (footprint + 4 * sum(math.prod(block.shape) for block in layout.values()))
+    check_memory("the search for one draw", 4 * size * workers(), "use fewer rows, narrower layers or less effort")
+    lane = lane_size(size)
 
     def run(batch: Batch) -> Found:
         outcome = run_in_lanes(partial(climb, program, numbers), batch, lane, problem.rows)
         point = {key: np.where(np.isfinite(a), a, 0).astype(np.float64) for key, a in outcome.weights.items()}
-        return outcome.found({key: radii[key] * a for key, a in program.each("shrink", point).items()})
+        weights = _placed(program.each("shrink", point), radii, centres)
+        return outcome.found({key: weights[key] for key in layout})
 
     return Search(name, run)

@@ -52,7 +52,7 @@ def _climb(solver: ProjectedAscent, program: Program, numbers: Numbers, signs: A
             value, gradient = jax.value_and_grad(loss)(point)
             best = keep_best(best, -value * signs.size, point)
             updates, state = optimizer.update(gradient, state, point, value=value, grad=gradient, value_fn=loss)
-            return (program.each("project", optax.apply_updates(point, updates)), state, best), best[0]
+            return (program.each("project", optax.apply_updates(point, updates)), state, best), -value * signs.size
 
         carry = (point, optimizer.init(point), (jnp.float32(-jnp.inf), point))
         (_, _, best), history = jax.lax.scan(step, carry, length=solver.steps + 1)
@@ -60,4 +60,5 @@ def _climb(solver: ProjectedAscent, program: Program, numbers: Numbers, signs: A
 
     (value, weights), history = jax.vmap(jax.vmap(climb, (0, None)))(program.starts(keys, solver.starts), signs)
     ranked = jnp.sort(value, axis=1)
-    return winner(value, weights, history.max(1).T, ranked[:, -1] - ranked[:, -min(2, solver.starts)])
+    lead, values = ranked[:, -1] - ranked[:, -min(2, solver.starts)], history.transpose(2, 0, 1)
+    return winner(value, weights, jax.lax.cummax(jnp.nanmax(values, axis=2)), lead, values)

@@ -70,13 +70,15 @@ class Outcome(NamedTuple):
     value: Array
     gain: Array
     lead: Array
+    flat: Array
+    non_finite: Array
 
     def found(self, weights: Weights) -> Found:
         """As a result with these ``weights``, and with gain and lead as shares of the value."""
         value = self.value.astype(np.float64)
         size = np.where(value > 0, value, np.inf)
         gain, lead = (np.where(np.isfinite(gap), gap, 0) / size for gap in (self.gain, self.lead))
-        return Found(weights, value, np.zeros(len(value), bool), gain, lead)
+        return Found(weights, value, np.zeros(len(value), bool), np.stack([gain, lead, self.flat, self.non_finite], 1))
 
 
 def _per_start(mask: Array, like: Array) -> Array:
@@ -93,10 +95,21 @@ def keep_best(best: tuple[Array, Weights], value: Array, weights: Weights) -> tu
     return jax.tree.map(lambda new, old: jnp.where(_per_start(wins, new), new, old), (value, weights), best)
 
 
-def winner(value: Array, weights: Weights, history: Array, lead: Array) -> Outcome:
-    """The best start of each draw. ``history`` is the best value after each step, (steps, draws)."""
+def winner(value: Array, weights: Weights, history: Array, lead: Array, early: Array) -> Outcome:
+    """The best start of each draw.
+
+    ``history`` is the best value after each late step, (steps, draws), and ``early`` is every start's value at each
+    early step, (steps, draws, starts).
+    """
     weights = jax.tree.map(lambda a: a[:, 0], _select(weights, value.argmax(1)[:, None]))
-    return Outcome(weights, value.max(1), history[-1] - history[len(history) * 3 // 4 - 1], lead)
+    return Outcome(
+        weights,
+        value.max(1),
+        history[-1] - history[len(history) * 3 // 4 - 1],
+        lead,
+        (early == early[0]).all((0, 2)),
+        ~jnp.isfinite(early).all((0, 2)),
+    )
 
 
 def race(start: Any, probe: Callable[[Any, Clock, bool], Probe], project: Callable[[Any], Any], plan: Plan) -> Outcome:
@@ -127,9 +140,10 @@ def race(start: Any, probe: Callable[[Any, Clock, bool], Probe], project: Callab
         return (state, best), best[0].max(1)
 
     state, done = (start, jax.tree.map(jnp.zeros_like, start)), 0
-    lead = jnp.zeros(len(jax.tree.leaves(start)[0]), jnp.float32)
+    heats, lead = [], jnp.zeros(len(jax.tree.leaves(start)[0]), jnp.float32)
     for (starts, steps), (survivors, _) in zip(plan.stages, plan.stages[1:], strict=False):
         state, values = jax.lax.scan(heat, state, Clock(*(part[done : done + steps] for part in clocks)))
+        heats.append(values)
         ranked, order = jax.lax.top_k(jnp.where(jnp.isnan(values[-1]), -jnp.inf, values[-1]), starts)
         state, done = _select(state, order[:, :survivors]), done + steps
         if starts > 1:
@@ -138,4 +152,4 @@ def race(start: Any, probe: Callable[[Any, Clock, bool], Probe], project: Callab
     shapes = jax.eval_shape(lambda point: probe(point, Clock(*(part[0] for part in clocks)), True), state[0])
     nothing = jax.tree.map(lambda a: jnp.full(a.shape, -jnp.inf, a.dtype), (shapes.value, shapes.weights))
     (_, best), history = jax.lax.scan(final, (state, nothing), Clock(*(part[done:] for part in clocks)))
-    return winner(best[0], best[1], history, lead)
+    return winner(best[0], best[1], history, lead, heats[0])

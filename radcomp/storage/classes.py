@@ -1,5 +1,6 @@
 """A function class as JSON and arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ def encode(function_class: FunctionClass, arrays: dict[str, Array], prefix: str 
         if isinstance(value, np.ndarray):
             arrays[name] = value
             return {"array": name}
-        return value
+        if isinstance(value, tuple | list):
+            return [entry(f"{name}/{i}", item) for i, item in enumerate(value)]
+        return {"number": "inf"} if value == math.inf else value
 
     settings = {name: entry(f"{prefix}/{name}", value) for name, value in function_class.settings().items()}
     return {"kind": function_class.kind, "settings": settings}
@@ -26,10 +29,21 @@ def encode(function_class: FunctionClass, arrays: dict[str, Array], prefix: str 
 
 def decode(record: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass:
     def entry(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(entry, value))
         if not isinstance(value, dict):
             return value
+        if "number" in value:
+            return float(value["number"])
         return arrays[value["array"]] if "array" in value else decode(value, arrays)
 
     if record["kind"] not in KINDS:
         raise InputError(f"the file holds a class of the unknown kind {record['kind']!r}; upgrade radcomp.")
     return KINDS[record["kind"]](**{name: entry(value) for name, value in record["settings"].items()})
+
+
+def same(a: FunctionClass, b: FunctionClass) -> bool:
+    """Whether two classes would be stored alike."""
+    first: dict[str, Array] = {}
+    second: dict[str, Array] = {}
+    return encode(a, first) == encode(b, second) and all(np.array_equal(first[name], second[name]) for name in first)

@@ -11,6 +11,7 @@ import numpy as np
 
 from radcomp import __version__
 from radcomp.arrays import Array
+from radcomp.classes import Model
 from radcomp.data.convert import as_signs, frozen
 from radcomp.errors import InputError, check_choice, check_count, check_share
 from radcomp.estimation.job import PER_DRAW, Draws, Job
@@ -24,8 +25,11 @@ SUMMARY = ("mean", "stderr", "lower", "upper")
 
 
 def fingerprint(x: Array) -> dict[str, Any]:
-    """The shape, and the SHA-256 of the entries as little-endian float64 in row order."""
-    return {"shape": list(x.shape), "sha256": hashlib.sha256(np.ascontiguousarray(x, "<f8").data).hexdigest()}
+    """The shape, and the SHA-256 of the entries as little-endian float64 in row order, field after field."""
+    digest = hashlib.sha256()
+    for part in [x[name] for name in x.dtype.names] if x.dtype.names else [x]:
+        digest.update(np.ascontiguousarray(part, "<f8").data)
+    return {"shape": list(x.shape), "sha256": digest.hexdigest()}
 
 
 def describe(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -34,7 +38,7 @@ def describe(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
         arrays["signs"] = job.given
     solver = job.solver if isinstance(job.solver, str) else "auto"
     return {
-        "class": classes.encode(job.function_class, arrays),
+        "class": classes.encode(job.function_class.storable(job.x), arrays),
         "data": fingerprint(job.x),
         "settings": {name: getattr(job, name) for name in SETTINGS} | {"solver": solver},
         "claims": {name: repr(value) for name, value in job.claims.items()},
@@ -104,10 +108,24 @@ def read(path: Location) -> Stored:
         return Stored(path, header, estimate)
 
 
-def load(path: Location, *, data: Any = None) -> Estimate:
-    """Open a result file. One that holds only the hash of its data needs ``data``. Use ``verify`` to check it."""
+def is_model_of(est: Estimate, model: Model) -> bool:
+    if not isinstance(model, Model):
+        raise InputError(f"model is a {type(model).__name__}; give the rc.Model that was measured.")
+    return classes.same(model.storable(est.x), est.function_class)
+
+
+def load(path: Location, *, data: Any = None, model: Model | None = None) -> Estimate:
+    """Open a result file; use ``verify`` to check it.
+
+    One that holds only the hash of its data needs ``data``. With its ``model``, a ``Model``'s result can be extended
+    and gives witnesses as pytrees; without, it gives their leaves by path.
+    """
     stored = read(path)
     est = stored.with_data(data)
     if not stored.holds(est.x):
         raise InputError(f"the data does not match the hash in {path}; give the very data that was measured.")
-    return est
+    if model is None:
+        return est
+    if not is_model_of(est, model):
+        raise InputError(f"model differs from the one in {path} in its leaves or constraints; give the very same one.")
+    return replace(est, _job=replace(est._job, function_class=model))

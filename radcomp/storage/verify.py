@@ -8,14 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from radcomp.arrays import Array
 from radcomp.bounds import least_proved
+from radcomp.classes import Model, StoredModel
+from radcomp.classes.problem import Weights
 from radcomp.estimation.result import Estimate
 from radcomp.storage import definitions
 from radcomp.storage.archive import Location
-from radcomp.storage.results import Stored, read
+from radcomp.storage.results import Stored, is_model_of, read
 
 RTOL = 1e-8
 MOST_LISTED = 10
+NEEDS_CODE = (
+    "Unchecked: that each witness attains its value, on which the limit and the verdicts rest.",
+    "Unchecked: the correlations of the fixed member f₀. Both need the model's code: call rc.verify(file, model=...).",
+)
 
 
 @dataclass(frozen=True)
@@ -40,25 +47,41 @@ def _differs(name: str, stored: Any, computed: Any, scale: float = 0.0, rtol: fl
         yield f"{name}: the file has {stored}, but the check gives {computed}."
 
 
-def _draws(est: Estimate) -> Iterator[str]:
-    job, draws = est._job, est._draws
+def _forward(est: Estimate, model: Model | None, weights: Weights) -> Array | None:
+    """The outputs of weights that lie in the class; None where they would take a model's code."""
+    if not isinstance(est.function_class, StoredModel):
+        return definitions.outputs(est.function_class, weights, est.x)
+    leaves = definitions.model_leaves(est.function_class, weights)
+    return model and model.outputs(leaves, est.x)
+
+
+def _witness(est: Estimate, i: int) -> Weights:
+    stored = {name: np.asarray(array[i], np.float64) for name, array in est._draws.weights.items()}
+    corners = {name: array for name, array in stored.items() if not name.endswith(":basis")}
+    return {name: stored[f"{name}:basis"] @ a if f"{name}:basis" in stored else a for name, a in corners.items()}
+
+
+def _draws(est: Estimate, model: Model | None) -> Iterator[str]:
+    job, draws, cls = est._job, est._draws, est.function_class
     if est.exhaustive and est.draws != 2**job.size:
         yield f"draws: an enumeration needs {2**job.size} sign vectors, but the file has {est.draws}."
+    member, roughness = {name: np.zeros_like(array) for name, array in _witness(est, 0).items()}, 1.0
+    if isinstance(cls, StoredModel):
+        member, roughness = dict(zip(cls.paths, cls.members, strict=True)), 1e7 if cls.casts_lower else 1.0
     for i in range(est.draws):
-        stored = {name: np.asarray(array[i], np.float64) for name, array in draws.weights.items()}
         try:
-            weights = {k: stored[f"{k}:basis"] @ a if f"{k}:basis" in stored else a for k, a in stored.items()}
-            weights = {name: array for name, array in weights.items() if not name.endswith(":basis")}
-            signs, outputs = est.signs(i), definitions.outputs(job.function_class, weights, job.x)
             if i == 0:
-                centre = {name: np.zeros_like(array) for name, array in weights.items()}
-                baseline = 0 * outputs if job.absolute else definitions.outputs(job.function_class, centre, job.x)
-            value, scale = float(np.mean(signs * outputs)), float(np.abs(outputs).max())
+                baseline = _forward(est, model, member)
+            if (outputs := _forward(est, model, _witness(est, i))) is None:
+                continue
+            signs = est.signs(i)
+            value, scale = float(np.mean(signs * outputs)), roughness * float(np.abs(outputs).max())
         except (definitions.Infeasible, ValueError, LookupError) as error:
             yield f"witness {i} is not in the class: {error}."
             return
+        offset = 0.0 if job.absolute else float(np.mean(signs * baseline))
         yield from _differs(f"value {i}", float(draws.values[i]), abs(value) if job.absolute else value, scale)
-        yield from _differs(f"baseline {i}", float(draws.baselines[i]), float(np.mean(signs * baseline)), scale)
+        yield from _differs(f"baseline {i}", float(draws.baselines[i]), offset, scale)
 
 
 def _conclusions(est: Estimate, header: dict[str, Any]) -> Iterator[str]:
@@ -89,22 +112,25 @@ def _assumptions(est: Estimate) -> Iterator[str]:
         yield f"The values of the caller's own bounds ({', '.join(est._job.claims)}) are taken from the file."
 
 
-def check(stored: Stored, data: Any = None) -> Verification:
+def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verification:
     est = stored.with_data(data)
     if not stored.holds(est.x):
         return Verification(("data: it does not match the hash in the file.",))
+    if model is not None and not is_model_of(est, model):
+        return Verification(("model: its leaves, constraints or output shape are not those in the file.",))
     if not np.isfinite(est.values).all():
         return Verification(("values: some are not finite.",))
     with warnings.catch_warnings(action="ignore"):  # a damaged file may overflow, or exceed a proved bound
-        differences = list(_draws(est))
+        differences = list(_draws(est, model))
         if len(differences) > MOST_LISTED:
             differences[MOST_LISTED:] = [f"... and {len(differences) - MOST_LISTED} more among the draws."]
-        return Verification((*differences, *_conclusions(est, stored.header)), assumptions=tuple(_assumptions(est)))
+        unchecked = NEEDS_CODE if isinstance(est.function_class, StoredModel) and model is None else ()
+        return Verification((*differences, *_conclusions(est, stored.header)), unchecked, tuple(_assumptions(est)))
 
 
-def verify(path: Location, *, data: Any = None) -> Verification:
+def verify(path: Location, *, data: Any = None, model: Model | None = None) -> Verification:
     """Recompute a result file's signs, feasibility, values, limits, bounds and verdicts.
 
-    A file that holds only the hash of its data needs ``data``.
+    A file that holds only the hash of its data needs ``data``, and the result of a ``Model`` needs ``model``.
     """
-    return check(read(path), data)
+    return check(read(path), data, model)

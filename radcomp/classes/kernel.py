@@ -1,0 +1,117 @@
+"""A ball in the reproducing kernel Hilbert space of a kernel."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from radcomp import limits
+from radcomp.arrays import Array, row_norms
+from radcomp.classes.base import Fact, FunctionClass
+from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
+from radcomp.classes.search import Batch, Found, Search, Tools
+from radcomp.errors import InputError, check_choice, check_count, check_real
+
+KERNELS = ("rbf", "polynomial", "precomputed")
+
+
+def _outputs(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+    return weights["alpha"] @ inputs.get("gram", inputs["x"])
+
+
+def _check_gram(gram: Array) -> None:
+    """The margin allows for a matrix that was computed in float32."""
+    if gram.shape[0] != gram.shape[1]:
+        raise InputError(f"x has shape {gram.shape}, but a precomputed kernel needs the square Gram matrix.")
+    margin = 1e-6 * (float(np.abs(gram).max()) or 1)
+    try:
+        np.linalg.cholesky(gram + margin * math.sqrt(len(gram)) * np.eye(len(gram)))
+        valid = np.abs(gram - gram.T).max() <= margin
+    except np.linalg.LinAlgError:
+        valid = False
+    if not valid:
+        raise InputError("x is not symmetric and positive semidefinite; give the Gram matrix of a kernel.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kernel(FunctionClass):
+    """Functions of norm at most ``bound`` in a kernel's Hilbert space. Every supremum is exact: bound·√(εᵀKε)/n.
+
+    The witness is ``alpha``, with f = Σ αᵢ k(xᵢ, ·) and αᵀKα ≤ bound².
+
+    Args:
+        kernel: "rbf", exp(−γ‖x − x'‖²); "polynomial", (γ x·x' + offset)^degree; or "precomputed", for which the
+            data is the Gram matrix itself.
+        gamma: γ, by default 1/d.
+    """
+
+    bound: float = 1.0
+    kernel: str = "rbf"
+    gamma: float | None = None
+    degree: int = 3
+    offset: float = 1.0
+
+    kind = "kernel"
+
+    def __post_init__(self) -> None:
+        check_choice("kernel", self.kernel, KERNELS)
+        self._set(bound=check_real("bound", self.bound), offset=check_real("offset", self.offset))
+        self._set(degree=check_count("degree", self.degree))
+        self._set(gamma=None if self.gamma is None else check_real("gamma", self.gamma))
+
+    def check(self, x: Any) -> Array:
+        x = super().check(x)
+        check_count("the number of rows for a kernel", len(x), most=limits.KERNEL_ROWS)
+        limits.check_memory("the Gram matrix", 20 * len(x) ** 2, "use fewer rows")
+        if self.kernel == "precomputed":
+            _check_gram(x)
+        elif not self.diagonal(x).max() < 1e200:
+            raise InputError("the polynomial kernel overflows on x; lower gamma or degree, or rescale x.")
+        return x
+
+    def _gamma(self, x: Array) -> float:
+        return 1 / x.shape[1] if self.gamma is None else self.gamma
+
+    def diagonal(self, x: Array) -> Array:
+        if self.kernel == "polynomial":
+            with np.errstate(over="ignore"):
+                return (self._gamma(x) * row_norms(x) ** 2 + self.offset) ** self.degree
+        return np.ones(len(x)) if self.kernel == "rbf" else np.maximum(x.diagonal(), 0)
+
+    def gram(self, x: Array) -> Array:
+        if self.kernel == "precomputed":
+            return x
+        from scipy.spatial.distance import cdist
+
+        rbf = self.kernel == "rbf"
+        gram = cdist(x, x, "sqeuclidean") if rbf else x @ x.T
+        gram *= -self._gamma(x) if rbf else self._gamma(x)
+        return np.exp(gram, out=gram) if rbf else np.power(np.add(gram, self.offset, out=gram), self.degree, out=gram)
+
+    def problem(self, x: Array) -> Problem:
+        """The ball of the layout is the largest that surely lies inside the class; the closed form does not need it."""
+        inside = Block((len(x),), self.bound / (math.sqrt(self.diagonal(x).sum()) or 1))
+        inputs = {"x": x.T} if self.kernel == "precomputed" else {"x": x.T, "gram": self.gram(x)}
+        return Problem(Network(_outputs), {"alpha": inside}, inputs, len(x))
+
+    def witness(self, weights: Weights, x: Array) -> Weights:
+        return {"alpha": weights["alpha"].copy()}
+
+    def output_bounds(self, x: Array) -> Array:
+        return self.bound * np.sqrt(self.diagonal(x))
+
+    def search(self, x: Array, tools: Tools) -> Search:
+        gram, noise = self.gram(x), 1e-13 * self.diagonal(x).sum()
+
+        def run(batch: Batch) -> Found:
+            squares = (batch.signs @ gram * batch.signs).sum(1)
+            lengths = np.sqrt(np.where(squares > noise, squares, 0))
+            alpha = self.bound * batch.signs / np.where(lengths > 0, lengths, np.inf)[:, None]
+            return Found.exactly({"alpha": alpha}, self.bound * lengths)
+
+        return Search("closed form", run)
+
+    def facts(self, x: Array) -> list[Fact]:
+        features = Fact("A", math.sqrt(self.diagonal(x).max()), "largest √k(x, x)")
+        return [features] if self.kernel == "precomputed" else [*super().facts(x), features]
