@@ -76,9 +76,10 @@ _EXPORTS = {
     "studies.falsify": ["falsify", "least_constant"],
     "studies.generalization": ["generalization"],
     "studies.worst_case": ["worst_case"],
+    "studies.sweep": ["sweep"],
     "studies.audit": ["audit"],
 }
-_MODULES = ["paper"]
+_MODULES = ["paper", "plot"]
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted([*_HOMES, *_MODULES])
 

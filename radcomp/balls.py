@@ -7,6 +7,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from radcomp.arrays import Array, namespace
 
@@ -70,6 +73,19 @@ class Ball(ABC):
     def project(self, a: Array, rank: int) -> Array:
         """A point of the ball that is nearest, or nearly so, to ``a``."""
         return self.shrink(a, rank)
+
+
+def _svd(matrices: Array) -> tuple[Array, Array, Array]:
+    """On a CPU, JAX spreads a batched SVD over its thread pool, and two at once can deadlock. So go one by one."""
+    if namespace(matrices) is np:
+        return np.linalg.svd(matrices, full_matrices=False)
+    import jax
+
+    svd = partial(jax.numpy.linalg.svd, full_matrices=False)
+    if jax.default_backend() != "cpu":
+        return svd(matrices)
+    parts = jax.lax.map(svd, matrices.reshape(-1, *matrices.shape[-2:]))
+    return tuple(part.reshape(*matrices.shape[:-2], *part.shape[1:]) for part in parts)
 
 
 def _all(rank: int) -> tuple[int, ...]:
@@ -152,13 +168,13 @@ class Operator(Ball):
         xp = namespace(a)
 
         def largest(matrix: Array) -> Array:
-            return xp.broadcast_to(xp.linalg.svdvals(matrix)[..., :1, None], matrix.shape)
+            return xp.broadcast_to(_svd(matrix)[1][..., :1, None], matrix.shape)
 
         return self._spectral(a, rank, largest).max(_all(rank), keepdims=True)
 
     def _singular(self, a: Array, rank: int, change: Callable[[Array], Array]) -> Array:
         def rebuilt(matrix: Array) -> Array:
-            u, s, vt = namespace(a).linalg.svd(matrix, full_matrices=False)
+            u, s, vt = _svd(matrix)
             return (u * change(s)[..., None, :]) @ vt
 
         return self._spectral(a, rank, rebuilt)

@@ -15,7 +15,7 @@ SEPARATE_HEADS = "Each separate head fits its own target's signs, so the complex
 
 
 def _claim(name: str, value: paper.Formula, formula: str, caveat: str = "") -> Bound:
-    return Bound(f"zhang2025/{name}", value.value, not caveat, formula, caveat)
+    return Bound(f"zhang2025/{name}", float(value), not caveat, formula, caveat)
 
 
 @rule(FNN)

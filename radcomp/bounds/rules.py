@@ -50,7 +50,9 @@ def applicable(function_class: FunctionClass, sample: Sample) -> list[Bound]:
     rules = [
         f for kind, gaussian, f in _RULES if isinstance(function_class, kind) and (gaussian or not sample.gaussian)
     ]
-    found = [bound for f in rules for bound in f(function_class, sample) if math.isfinite(bound.value)]
+    found = [
+        replace(b, value=float(b.value)) for f in rules for b in f(function_class, sample) if math.isfinite(b.value)
+    ]
     return sorted(found, key=lambda bound: bound.value)
 
 

@@ -156,7 +156,7 @@ class Model(FunctionClass):
 
     def problem(self, x: Array) -> Problem:
         ranks = tuple((path, block.rank) for path, block in self.layout.items())
-        return Problem(Network(_outputs, (self._split[0], ranks)), self.layout, to_inputs(x), len(x))
+        return Problem(Network(_outputs, (self._split[0], ranks), foreign=True), self.layout, to_inputs(x), len(x))
 
     def outputs(self, weights: Weights, x: Array) -> Array:
         problem = self.problem(x)

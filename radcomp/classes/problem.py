@@ -26,6 +26,8 @@ class Network:
 
     function: Callable[..., Array]
     options: tuple[Hashable, ...] = ()
+    foreign: bool = False
+    """Whether it runs the user's code, which may not be safe to run on two threads at once."""
 
     def __call__(self, weights: Weights, inputs: Any, rectifier: Rectifier = relu) -> Array:
         return self.function(*self.options, weights, inputs, rectifier)

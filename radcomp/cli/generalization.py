@@ -36,7 +36,7 @@ RESCALED = "The rescaling is treated as fixed beforehand, although --scale compu
 def command(data: str, as_json: bool, **options: Any) -> None:
     """Give the slack of the paper's generalization theorem and of the repaired one on DATA, term by term.
 
-    DATA needs labels: use digits, or an .npz file with the arrays x and y. The class is that of the scores;
+    DATA needs labels: use digits, or name their columns with --labels. The class is that of the scores;
     --loss, --cap and --label-weights describe the loss. Nothing is searched.
     """
     from radcomp.report.generalization import document
@@ -48,7 +48,7 @@ def command(data: str, as_json: bool, **options: Any) -> None:
     blueprint = Blueprint(options)
     loaded = load(data, options, tokens=blueprint.takes_tokens)
     if loaded.labels is None:
-        raise InputError(f"{data} has no labels; give an .npz file with the inputs as x and 0/1 labels as y.")
+        raise InputError(f"{data} has no labels; name their columns with --labels, such as --labels last:6.")
     result = generalization(blueprint.build(loaded), loaded.x, loaded.labels, **settings)
     if loaded.flags["scale"] != "none":
         result = replace(result, assumptions=(*result.assumptions, RESCALED))

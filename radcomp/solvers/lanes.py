@@ -39,7 +39,9 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers(), "radcomp")
 
 
-def run_in_lanes(program: Callable[[Array, Array], Any], batch: Batch, lane: int, rows: int) -> Any:
+def run_in_lanes(
+    program: Callable[[Array, Array], Any], batch: Batch, lane: int, rows: int, alone: bool = False
+) -> Any:
     """``program(signs, keys)`` for all draws, as NumPy arrays. Missing draws and rows are filled with zero signs."""
     draws = len(batch.keys)
 
@@ -47,5 +49,5 @@ def run_in_lanes(program: Callable[[Array, Array], Any], batch: Batch, lane: int
         signs = pad_to(batch.signs[start : start + lane], (lane, rows, *batch.signs.shape[2:]), np.float32)
         return jax.device_get(program(signs, pad_to(batch.keys[start : start + lane], (lane,))))
 
-    results = list(_pool().map(run, range(0, draws, lane)))
+    results = list((map if alone else _pool().map)(run, range(0, draws, lane)))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:draws], *results)

@@ -109,7 +109,7 @@ def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..
     lane = lane_size(size)
 
     def run(batch: Batch) -> Found:
-        outcome = run_in_lanes(partial(climb, program, numbers), batch, lane, problem.rows)
+        outcome = run_in_lanes(partial(climb, program, numbers), batch, lane, problem.rows, problem.network.foreign)
         point = {key: np.where(np.isfinite(a), a, 0).astype(np.float64) for key, a in outcome.weights.items()}
         weights = _placed(program.each("shrink", point), radii, centres)
         return outcome.found({key: weights[key] for key in layout})
