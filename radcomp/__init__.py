@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from radcomp import paper as paper
+    from radcomp import plot as plot
     from radcomp.bounds import Bound as Bound
     from radcomp.bounds import upper_bounds as upper_bounds
     from radcomp.classes import FNN as FNN
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from radcomp.studies.falsify import falsify as falsify
     from radcomp.studies.falsify import least_constant as least_constant
     from radcomp.studies.generalization import generalization as generalization
+    from radcomp.studies.sweep import sweep as sweep
     from radcomp.studies.worst_case import worst_case as worst_case
 
 _EXPORTS = {

@@ -58,10 +58,19 @@ class FunctionClass(ABC):
                 raise InputError(f"{name} has {rows} rows, but x has {len(x)}; give one for each example.")
         return x
 
+    def _inner(self) -> dict[str, "FunctionClass"]:
+        return {name: value for name, value in self.settings().items() if isinstance(value, FunctionClass)}
+
     def take(self, rows: Array | slice) -> Self:
         """The same class for these rows of its data."""
-        inner = {name: value.take(rows) for name, value in self.settings().items() if isinstance(value, FunctionClass)}
-        return replace(self, **inner, **{name: getattr(self, name)[rows] for name in self.per_example()})
+        changes = {name: inner.take(rows) for name, inner in self._inner().items()}
+        changes |= {name: getattr(self, name)[rows] for name in self.per_example()}
+        return replace(self, **changes) if changes else self
+
+    def pinned(self, radius: float, d: int) -> Self:
+        """The same class, with any default that follows the data's R fixed for this ``radius``."""
+        base = self._inner().get("base")
+        return replace(self, **{"base": base.pinned(radius, d)}) if base and self.takes_tokens else self
 
     def sign_shape(self, x: Array) -> tuple[int, ...]:
         return (len(x),)

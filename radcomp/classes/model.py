@@ -205,9 +205,6 @@ class Model(FunctionClass):
     def notes(self) -> list[str]:
         return [LOWER_LIMIT_ONLY] + [CASTS_LOWER] * any(lower for _, lower in self._traces.values())
 
-    def take(self, rows: Array | slice) -> "Model":
-        return self
-
     def __eq__(self, other: object) -> bool:
         return self is other
 

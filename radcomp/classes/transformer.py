@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -109,6 +109,9 @@ class Transformer(Headed):
 
     def radius_with(self, longest: float) -> float:
         return max(longest, 0.0 if self.cls_token is None else math.hypot(*self.cls_token))
+
+    def pinned(self, radius: float, d: int) -> Self:
+        return replace(self, cls_token=np.full(d, radius / math.sqrt(d))) if self.cls_token is None else self
 
     def query(self, x: Array) -> Array:
         """x_cls."""

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import click
 
 from radcomp import __version__
-from radcomp.cli import audit, bound, estimate, generalization, verify
+from radcomp.cli import audit, bound, estimate, generalization, sweep, verify
 from radcomp.cli.output import fail, notice
 from radcomp.errors import InputError
 
 
 @click.group(
-    commands=[module.command for module in (estimate, audit, bound, generalization, verify)],
+    commands=[module.command for module in (estimate, sweep, audit, bound, generalization, verify)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="radcomp")

@@ -38,9 +38,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+_seed = click.option("--seed", type=int, default=0, show_default=True)
+_effort = click.option("--effort", type=float, default=1.0, show_default=True, help="A multiple of the search's work.")
 sampling_options = stacked(
     click.option("--draws", type=int, help="Sign vectors to draw; with --rtol, the cap.  [default: 256; 16384]"),
-    click.option("--seed", type=int, default=0, show_default=True),
+    _seed,
     click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of each limit."),
     click.option("--rtol", type=float, help="Draw until the lower limit is within this share of the mean."),
     click.option(
@@ -48,8 +50,14 @@ sampling_options = stacked(
         default=None,
         help="Go through all sign vectors.  [default: if no more than --draws]",
     ),
-    click.option("--effort", type=float, default=1.0, show_default=True, help="A multiple of the search's work."),
+    _effort,
     click.option("--solver", type=click.Choice(["auto", "exact", "search"]), default="auto", show_default=True),
     click.option("--gaussian", is_flag=True, help="Measure the Gaussian complexity."),
     click.option("--absolute", is_flag=True, help="Maximise the absolute value of the correlation."),
+)
+study_options = stacked(
+    click.option("--draws", type=int, default=256, show_default=True, help="Sign vectors for each point."),
+    _seed,
+    click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of all limits together."),
+    _effort,
 )

@@ -70,6 +70,8 @@ def plan(
     rtol = None if rtol is None else check_share("rtol", rtol, 0.05)
     draws = (DRAWS_UNDER_RTOL if rtol else DRAWS) if draws is None else check_count("draws", draws, most=MOST_DRAWS)
     source = _source(math.prod(shape), draws, exhaustive, {"signs": signs, "rtol": rtol, "gaussian": gaussian or None})
+    if effort != 1 and not isinstance(solver, str | None):
+        raise InputError("effort applies to the default solver only; set the steps and starts of your own solver.")
     if not isinstance(bounds, Mapping | None):
         raise InputError("bounds must map names to functions, as in bounds={'mine': lambda cls, x: ...}.")
     job = Job(

@@ -48,8 +48,6 @@ class Auto:
 def choose_solver(solver: Any, effort: float) -> Solver:
     if isinstance(solver, str):
         return Auto(effort, check_choice("solver", solver, MODES))
-    if effort != 1:
-        raise InputError("effort applies to the default solver only; set the steps and starts of your own solver.")
     if hasattr(solver, "prepare"):
         return solver
     from radcomp.solvers.projected import ProjectedAscent  # optax is slow to import

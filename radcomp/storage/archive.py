@@ -30,7 +30,7 @@ def strict(value: Any) -> Any:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(strict(value), allow_nan=False)
+    return json.dumps(strict(value), allow_nan=False, default=repr)
 
 
 @contextmanager

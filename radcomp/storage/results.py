@@ -88,6 +88,18 @@ class Stored(NamedTuple):
     def holds(self, x: Array) -> bool:
         return fingerprint(x) == self.header["data"]
 
+    def is_of(self, job: Job) -> bool:
+        """Whether these are draws of ``job``. A model's code is not stored, so it is tried on the first witness."""
+        est, described = self.estimate, describe(job, {})
+        if any(self.header[key] != described[key] for key in ("data", "settings")):
+            return False
+        if not classes.same(job.function_class.storable(job.x), est.function_class):
+            return False
+        if not isinstance(job.function_class, Model):
+            return np.array_equal(job.given, est._job.given)  # type: ignore[arg-type]
+        value = np.mean(job.signs([0])[0] * job.function_class.outputs(est.witness(0), job.x))
+        return math.isclose(abs(value), abs(est.values[0]), rel_tol=1e-5)
+
 
 def read(path: Location) -> Stored:
     with archive.reading(path, FORMAT, VERSION) as (header, arrays):

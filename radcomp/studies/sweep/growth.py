@@ -1,0 +1,60 @@
+"""Growth exponents: slopes on log-log axes."""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from radcomp.arrays import Array
+
+RESAMPLES = 2000
+
+
+class Point(NamedTuple):
+    """What a sweep keeps of an estimate."""
+
+    settings: dict[str, Any]
+    excess: Array
+    """The values less the fixed member's correlation, which has mean 0; one number if the signs were enumerated."""
+    bounds: dict[str, float]
+
+
+def _slopes(settings: Array, values: Array) -> Array:
+    """Least-squares slopes for ``values`` with the points on the first axis. NaN where a value is not positive."""
+    centred = np.log(settings) - np.log(settings).mean()
+    return centred @ np.log(np.where(values > 0, values, np.nan)) / (centred @ centred)
+
+
+def _resampled(line: Sequence[Point], seed: int) -> Array:
+    """Bootstrap means, (points, RESAMPLES). All points take the same draws, because draw i's signs are shared."""
+    draws, rng = max(len(point.excess) for point in line), np.random.default_rng(seed)
+    values = np.array([np.broadcast_to(point.excess, draws) for point in line])
+    return np.stack([values[:, rng.integers(draws, size=draws)].mean(1) for _ in range(RESAMPLES)], axis=1)
+
+
+def exponents(points: Sequence[Point], swept: Sequence[str], confidence: float, seed: int) -> Iterator[dict[str, Any]]:
+    """One fit for each numeric setting and each combination of the others."""
+    for name in swept:
+        lines: dict[Any, list[Point]] = {}
+        for point in points:
+            if (
+                isinstance(value := point.settings[name], numbers.Real)
+                and not isinstance(value, bool)
+                and 0 < float(value) < np.inf
+            ):
+                lines.setdefault(tuple((key, point.settings[key]) for key in swept if key != name), []).append(point)
+        for held, line in lines.items():
+            if len(line) < 2:
+                continue
+            along, tail = np.array([point.settings[name] for point in line], float), (1 - confidence) / 2
+            low, high = np.quantile(_slopes(along, _resampled(line, seed)), [tail, 1 - tail])
+            shared = [bound for bound in line[0].bounds if all(bound in point.bounds for point in line)]
+            yield {
+                "setting": name,
+                "held": dict(held),
+                "exponent": float(_slopes(along, np.array([point.excess.mean() for point in line]))),
+                "low": float(low),
+                "high": float(high),
+                "bounds": {b: float(_slopes(along, np.array([point.bounds[b] for point in line]))) for b in shared},
+            }

@@ -1,0 +1,95 @@
+"""From the settings of one point of a sweep to its class and its data."""
+
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.classes import FunctionClass, Projection
+from radcomp.classes.base import check_class
+from radcomp.classes.headed import Headed
+from radcomp.data.synthetic import synthetic
+from radcomp.errors import InputError, check_count
+
+SIZES = {"n": 256, "d": 32, "T": 8}
+"""The settings that shape the data, and their defaults for a synthetic family."""
+MOST_POINTS = 10_000
+Make = FunctionClass | Callable[..., FunctionClass]
+
+
+def grid(over: Any) -> tuple[dict[str, list[Any]], list[dict[str, Any]]]:
+    """The distinct values of each setting, and all their combinations."""
+    if not isinstance(over, Mapping) or not over:
+        raise InputError("over must map settings to their values, as in {'n': [64, 128, 256]}.")
+    values = {}
+    for name, given in over.items():
+        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        listed = [v.item() if isinstance(v, np.generic) else tuple(v) if isinstance(v, list) else v for v in listed]
+        values[str(name)] = list(dict.fromkeys(check_count(name, v) if name in SIZES else v for v in listed))
+    check_count("the number of points in over", math.prod(map(len, values.values())), most=MOST_POINTS)
+    return values, [dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())]
+
+
+def _change(function_class: FunctionClass, name: str, value: Any) -> FunctionClass | None:
+    own = function_class.settings()
+    if name in own:
+        return replace(function_class, **{name: value})
+    if "widths" in own and name == "width":
+        return _change(function_class, "widths", (value,) * len(own["widths"]))
+    if "widths" in own and name == "depth":
+        if len(set(own["widths"])) > 1:
+            raise InputError(f"depth cannot be varied with the unequal widths {own['widths']}; give one width.")
+        return _change(function_class, "widths", own["widths"][:1] * check_count("depth", value, most=10_000))
+    for key, inner in own.items():
+        if isinstance(inner, FunctionClass) and (changed := _change(inner, name, value)):
+            return replace(function_class, **{key: changed})
+    return None
+
+
+def _varied(function_class: FunctionClass, name: str, value: Any) -> FunctionClass:
+    name = "targets" if name == "c" else name
+    if name == "targets" and isinstance(function_class, Headed):
+        return Projection(function_class, value)
+    if changed := _change(function_class, name, value):
+        return changed
+    raise InputError(
+        f"{function_class!r} has no setting {name!r}; vary n, d, T, depth, width, c, or an argument of the class."
+    )
+
+
+def class_at(make: Make, settings: dict[str, Any]) -> FunctionClass:
+    if isinstance(make, FunctionClass):
+        for name in sorted(settings.keys() - SIZES.keys(), key=lambda name: (name not in ("c", "targets"), name)):
+            make = _varied(make, name, settings[name])
+        return make
+    if not callable(make):
+        raise InputError("make must be a class such as rc.FNN((64,)), or a function of the settings that gives one.")
+    signature = inspect.signature(make)
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+    passed = {name: v for name, v in settings.items() if takes_all or name not in SIZES or name in signature.parameters}
+    try:
+        signature.bind(**passed)
+    except TypeError as error:
+        raise InputError(f"make does not fit over ({error}); give values for each of its arguments.") from None
+    check_class(made := make(**passed))
+    return made
+
+
+def data_at(x: Array | str, settings: dict[str, Any], most_rows: int | None, tokens: bool, seed: int) -> Array:
+    """A point's data with all the rows that any point uses, so that a smaller n takes the first of the same rows."""
+    if isinstance(x, str):
+        sizes = SIZES | settings
+        return synthetic(x, most_rows or SIZES["n"], sizes["d"], tokens=sizes["T"] if tokens else None, seed=seed)
+    sizes = {"n": (0, most_rows), "T": (1, settings.get("T")), "d": (x.ndim - 1, settings.get("d"))}
+    for name, (axis, size) in sizes.items():
+        if size and x.ndim <= {"n": 0, "d": 1, "T": 2}[name]:
+            raise InputError(f"x has shape {x.shape}, which has no axis {name}; drop {name} from over.")
+        if size and size > x.shape[axis]:
+            raise InputError(f"{name} is {size}, but x has only {x.shape[axis]}; lower it, or use a synthetic family.")
+        x = x[(slice(None),) * axis + (slice(size),)] if size else x
+    return x
