@@ -1,0 +1,141 @@
+"""Plots of one estimate: its draws, how it settled, and a function that attains one of its values."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from radcomp.arrays import Array
+from radcomp.classes import FNN, Kernel, Linear, Model, Projection
+from radcomp.classes.witness import fixed, multiplied, take
+from radcomp.errors import InputError, check_count
+from radcomp.estimation.result import Estimate
+from radcomp.report import style
+from radcomp.report.document import number, percent
+from radcomp.report.style import BLUE, INK, ORANGE, SKY
+
+CHECKPOINTS = 24
+GRID = 120
+
+
+def _check(est: Any) -> None:
+    if not isinstance(est, Estimate):
+        raise InputError(f"est is a {type(est).__name__}; give what rc.estimate or rc.load returns.")
+
+
+def _level(est: Estimate) -> str:
+    return "no sampling error" if est.exhaustive else f"{percent(est.confidence)} confidence"
+
+
+def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
+    """A histogram of the draws' values, with their mean and the bracket. The bracket is for the mean alone."""
+    _check(est)
+    ax, low, high = style.prepared(ax), float(est.values.min()), float(est.values.max())
+    margin = 0.0 if high - low > 1e-9 * abs(high) else 0.05 * (abs(high) or 1)
+    edges = np.linspace(low - margin, high + margin, min(max(math.isqrt(est.draws), 5), 40) + 1)
+    label = "suprema of the draws" if est.exact else "best values found"
+    ax.hist(est.values, edges.tolist(), color=SKY, edgecolor="white", linewidth=0.5, label=label)
+    ax.axvline(est.mean, color=INK, linewidth=2, label=f"{style.estimate_label(exact=est.exact)}: {number(est.mean)}")
+    ax.axvline(est.lower, color=INK, linestyle="--", linewidth=1, label=f"lower limit: {number(est.lower)}")
+    in_view = est.upper <= edges[-1] + 2 * (edges[-1] - edges[0])
+    if in_view:
+        ax.axvline(est.upper, color=INK, linestyle=":", linewidth=1.3, label=f"upper end: {number(est.upper)}")
+    left, right = ax.get_xlim()
+    beyond = f"\n(it ends at {number(est.upper)})" if math.isfinite(est.upper) else "\n(open above)"
+    label = f"bracket, {_level(est)}" + ("" if in_view else beyond)
+    ax.axvspan(est.lower, min(est.upper, right), color=ORANGE, alpha=0.25, linewidth=0, zorder=1.5, label=label)
+    ax.set(xlim=(left, right), xlabel="correlation with the signs", ylabel="draws")
+    ax.xaxis.set_major_locator(style.round_ticks())
+    ax.yaxis.set_major_locator(style.round_ticks(integer=True))
+    style.title(ax, repr(est.function_class))
+    style.legend(ax)
+    return ax
+
+
+def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
+    """The mean of the first k draws, and the lower limit that those draws alone would have given."""
+    _check(est)
+    if est.exhaustive:
+        raise InputError(
+            "these draws are all the sign vectors in a fixed order, so the first few are no random sample; "
+            "use rc.plot.draws, or estimate with exhaustive=False."
+        )
+    ax, counts = style.prepared(ax), np.arange(1, est.draws + 1)
+    means = np.cumsum(est.values) / counts
+    stops = np.unique(np.geomspace(1, est.draws, CHECKPOINTS).round().astype(int))
+    limits = [replace(est, _draws=est._draws.taken(slice(k))).lower for k in stops[:-1]] + [est.lower]
+    shown = np.union1d(stops, np.geomspace(1, est.draws, 1000).round().astype(int))
+    single = "o" if est.draws == 1 else ""
+    ax.plot(shown, means[shown - 1], f"{single}-", color=BLUE, lw=2, label=style.estimate_label(exact=est.exact))
+    ax.plot(stops, limits, f"{single}--", color=BLUE, lw=1.3, label=f"lower limit, {_level(est)}")
+    ax.fill_between(
+        shown, np.interp(np.log(shown), np.log(stops), limits), means[shown - 1], color=BLUE, alpha=0.12, lw=0
+    )
+    if est.upper <= 4 * means.max():
+        ax.axhline(est.upper, color=ORANGE, linestyle="-.", label=f"upper end of the bracket, all {est.draws} draws")
+    ax.set(xscale="log", xlabel="draws", ylabel="Rademacher complexity")
+    style.log_ticks(ax.xaxis)
+    if est.draws < 10:
+        ax.set_xticks(counts)
+    style.title(ax, repr(est.function_class))
+    style.legend(ax)
+    return ax
+
+
+def _outputs(est: Estimate, i: int, points: Array) -> Array:
+    """The witness of draw ``i`` at points that need not be in the sample."""
+    cls, weights = est.function_class, take(est._draws.weights, i)
+    if isinstance(cls, Kernel) and cls.kernel != "precomputed":
+        parts = np.array_split(points, math.ceil(len(points) / 256))
+        rows = [(est.x[s : s + 512], weights["alpha"][s : s + 512]) for s in range(0, len(est.x), 512)]
+        return np.concatenate(
+            [sum(alpha @ cls.gram(np.vstack([x, part]))[: len(x), len(x) :] for x, alpha in rows) for part in parts]
+        )
+    if not isinstance(cls, Linear | FNN | Projection | Model):
+        raise InputError(
+            f"{cls!r} has no values away from its sample, so there is nothing to draw over the plane; "
+            "use Linear, FNN, Projection, Model (after rc.load, with model=), or a Kernel that is not precomputed."
+        )
+    if isinstance(cls, Model) and cls.sign_shape(points)[1:] != cls.sign_shape(est.x)[1:]:
+        raise InputError("the model's number of outputs changes with the number of rows; make it map each row alone.")
+    problem = cls.problem(points)
+    return problem.network(fixed(problem.layout) | multiplied(weights), problem.inputs)
+
+
+def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = None) -> Axes:
+    """For data in the plane, the function that attains ``est.values[i]``, under the points with their signs.
+
+    Args:
+        target: Which output to draw, for a class that has several.
+    """
+    _check(est)
+    x, i = est.x, est._number(i)
+    if x.shape[1:] != (2,):
+        raise InputError(f"x has shape {x.shape}, but a witness is drawn over the plane; use data of shape (n, 2).")
+    signs = est.signs(i).reshape(len(x), -1)
+    target = check_count("target", target, 0, most=signs.shape[1] - 1)
+    spans = np.ptp(x.astype(float), axis=0)
+    margins = 0.12 * np.where(spans > 0, spans, spans.max() or np.abs(x).max() or 1)
+    across, up = np.linspace(x.min(0) - margins, x.max(0) + margins, GRID).T
+    points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    heights = np.ma.masked_invalid(_outputs(est, i, points).reshape(GRID, GRID, -1)[..., target])
+
+    ax, reach = style.prepared(ax, grid=False, size=(5.0, 4.4)), float(np.abs(heights.filled(0)).max()) or 1.0
+    # An even number of levels puts 0 inside the middle band, where a ReLU is flat.
+    filled = ax.contourf(across, up, heights, np.linspace(-reach, reach, 22), cmap="PuOr_r", gid="witness")
+    filled.set_edgecolor("face")
+    bar = ax.figure.colorbar(filled, ax=ax, ticks=style.round_ticks(symmetric=True))
+    bar.set_label("witness f(x)" + f", target {target}" * (signs.shape[1] > 1))
+    bar.ax.tick_params(labelsize=9)
+    size, positive = float(np.clip(3000 / len(x), 6, 42)), signs[:, target] > 0
+    ax.scatter(*x[positive].T, size, "white", marker="^", edgecolors=INK, linewidths=0.8, label="positive sign")
+    ax.scatter(*x[~positive].T, size, INK, marker="v", edgecolors="white", linewidths=0.5, label="negative sign")
+    ax.set(xlabel="$x_1$", ylabel="$x_2$")
+    if 1 / 3 < margins[0] / margins[1] < 3:
+        ax.set_aspect("equal")
+    found = "the supremum" if est._draws.exact[i] else "the best found"
+    style.title(ax, f"Draw {i}: correlation {number(est.values[i])}, {found}")
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2, frameon=False, fontsize=8)
+    return ax
