@@ -34,7 +34,7 @@ def document(frame: pd.DataFrame) -> Document:
         ]
         figures = (number(row[name]) for name in ("mean", "lower", "upper"))
         rows.append((*(_setting(row[name]) for name in settings), *figures, Alert(", ".join(refuted))))
-    parts = [
+    parts: list[Table | str] = [
         Table((*settings, "estimate", "lower", "upper", "refuted"), rows),
         f"Each estimate is a mean of the best values found. All the lower limits hold together at {level}; an upper "
         "end is a proved bound, or a limit at the same level where the suprema are exact.",

@@ -28,7 +28,7 @@ HELD_FIXED = {
     "shared": "With a shared head, one vector of norm at most Λ serves all the targets.",
     "joint": "Joint heads fall as 1/√c only because one Λ is split among more targets: each can fit less.",
 }
-NO_TRANSFER = "The data and all norm bounds are held fixed. The signs are random, so no sweep over c can detect negative transfer."
+NO_TRANSFER = "The data and norms are held fixed. The signs are random, so no such sweep can detect negative transfer."
 
 
 def _couplings(function_class: FunctionClass) -> Iterator[str]:

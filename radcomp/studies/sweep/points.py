@@ -85,8 +85,8 @@ def data_at(x: Array | str, settings: dict[str, Any], most_rows: int | None, tok
     if isinstance(x, str):
         sizes = SIZES | settings
         return synthetic(x, most_rows or SIZES["n"], sizes["d"], tokens=sizes["T"] if tokens else None, seed=seed)
-    sizes = {"n": (0, most_rows), "T": (1, settings.get("T")), "d": (x.ndim - 1, settings.get("d"))}
-    for name, (axis, size) in sizes.items():
+    cuts = {"n": (0, most_rows), "T": (1, settings.get("T")), "d": (x.ndim - 1, settings.get("d"))}
+    for name, (axis, size) in cuts.items():
         if size and x.ndim <= {"n": 0, "d": 1, "T": 2}[name]:
             raise InputError(f"x has shape {x.shape}, which has no axis {name}; drop {name} from over.")
         if size and size > x.shape[axis]:
