@@ -129,9 +129,13 @@ def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = Non
     bar = ax.figure.colorbar(filled, ax=ax, ticks=style.round_ticks(symmetric=True))
     bar.set_label("witness f(x)" + f", target {target}" * (signs.shape[1] > 1))
     bar.ax.tick_params(labelsize=9)
-    size, positive = float(np.clip(3000 / len(x), 6, 42)), signs[:, target] > 0
-    ax.scatter(*x[positive].T, size, "white", marker="^", edgecolors=INK, linewidths=0.8, label="positive sign")
-    ax.scatter(*x[~positive].T, size, INK, marker="v", edgecolors="white", linewidths=0.5, label="negative sign")
+    size, plus = float(np.clip(3000 / len(x), 6, 42)), signs[:, target] > 0
+    ax.scatter(
+        x[plus, 0], x[plus, 1], s=size, c="white", marker="^", edgecolors=INK, linewidths=0.8, label="positive sign"
+    )
+    ax.scatter(
+        x[~plus, 0], x[~plus, 1], s=size, c=INK, marker="v", edgecolors="white", linewidths=0.5, label="negative sign"
+    )
     ax.set(xlabel="$x_1$", ylabel="$x_2$")
     if 1 / 3 < margins[0] / margins[1] < 3:
         ax.set_aspect("equal")

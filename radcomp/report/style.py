@@ -58,7 +58,7 @@ def log_ticks(axis: Axis) -> None:
     """Plain numbers on a log axis, about as many whether it spans a tenth of a decade or ten decades."""
     low, high = sorted(axis.get_view_interval())
     decades = math.log10(high) - math.log10(low)
-    steps = (1.0,) if decades > 2.7 else (1.0, 2.0, 5.0)
+    steps = (1.0,) if decades > 3.5 else (1.0, 2.0, 5.0)
     axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=10) if decades > 1 else round_ticks())
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(ticker.NullFormatter())

@@ -207,9 +207,10 @@ def sweep(
     highest_first = sorted(names, key=lambda name: -np.nanmean(_column(frame, f"bound:{name}")))
     entries += [_bound_entry(frame, name, looks[name]) for name in highest_first]
     if any(_flags(frame, f"refuted:{name}").any() for name in names):
+        cross: dict[str, Any] = REFUTED | {"linestyle": "none", "color": GREY if several else RED}
         mark = (
             Line2D([], [], **STRETCH),
-            Line2D([], [], linestyle="none", **REFUTED | {"color": GREY if several else RED}),
+            Line2D([], [], **cross),
         )
         entries.append((mark, "refuted: below the lower limit"))
 
