@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench check-wheel
 
 demo: $(VENV)/.run
 	@$(BIN)/radcomp estimate digits --scale unit --class fnn --widths 64,64,64
@@ -22,6 +22,18 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.run
 	$(BIN)/python benchmarks/tightness.py
+
+# Built from a copy, so that no leftover of an earlier build gets in, and run where the checkout cannot be imported.
+check-wheel:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(PYTHON) -m venv "$$scratch/venv"; \
+	mkdir "$$scratch/source"; cp -R pyproject.toml README.md LICENSE radcomp "$$scratch/source"; \
+	cd "$$scratch"; unset PYTHONPATH; \
+	venv/bin/pip wheel -q --no-deps -w dist ./source; rm -r source; \
+	venv/bin/pip install -q dist/radcomp-*.whl; \
+	test -f venv/lib/python*/site-packages/radcomp/py.typed; \
+	venv/bin/radcomp estimate digits; \
+	venv/bin/radcomp audit --draws 32
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
