@@ -18,7 +18,7 @@ from radcomp.report.document import percent
 from radcomp.report.style import COLOURS, DASHES, GREY, INK, MARKERS, RED, plain
 
 MOST_TICKS = 9
-REFUTED: dict[str, Any] = {"color": RED, "marker": "x", "markersize": 7, "markeredgewidth": 1.8, "zorder": 5}
+REFUTED: dict[str, Any] = {"marker": "x", "markersize": 7, "markeredgewidth": 1.8, "zorder": 5}
 STRETCH: dict[str, Any] = {"color": RED, "linewidth": 7, "alpha": 0.25, "solid_capstyle": "round"}
 
 
@@ -50,7 +50,9 @@ def settings(frame: pd.DataFrame) -> list[str]:
 
 
 def bound_names(frame: pd.DataFrame) -> list[str]:
+    """The paper's come first, so that they keep their colour from one plot to the next."""
     columns = [name for name in frame if str(name).startswith("bound:")]
+    columns.sort(key=lambda name: not name.startswith("bound:zhang2025/"))
     return [name.removeprefix("bound:") for name in columns if not np.isnan(_column(frame, name)).all()]
 
 
@@ -126,11 +128,12 @@ def _bound(ax: Axes, x: Array, rows: pd.DataFrame, name: str, look: dict[str, An
     """Where lines share a bound, the colour of a ``cross`` tells which of them refutes it."""
     values, proved = _column(rows, f"bound:{name}"), _flags(rows, f"proved:{name}")
     ax.plot(x, values, markerfacecolor="white", gid=f"bound:{name}", **look)
-    ax.plot(x[proved], values[proved], **look | {"linestyle": "none"})
+    marks: dict[str, Any] = look | {"linestyle": "none"}
+    ax.plot(x[proved], values[proved], **marks)
     if (refuted := _flags(rows, f"refuted:{name}")).any():
         if look["linestyle"] != "none":
             ax.plot(x, np.where(refuted, values, np.nan), **STRETCH)
-        ax.plot(x[refuted], values[refuted], linestyle="none", gid="refuted", **REFUTED | {"color": cross})
+        ax.plot(x[refuted], values[refuted], linestyle="none", gid="refuted", color=cross, **REFUTED)
 
 
 def _bound_entry(frame: pd.DataFrame, name: str, look: dict[str, Any]) -> tuple[Line2D, str]:
