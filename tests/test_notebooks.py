@@ -1,3 +1,5 @@
+"""Every notebook runs at its reduced size, and is committed with the outputs of a clean run."""
+
 from pathlib import Path
 
 import nbformat
@@ -5,10 +7,34 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs(path, tmp_path):
+def assert_ran_cleanly(notebook):
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert [output for output in outputs if output.output_type == "error"] == []
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+def test_the_notebooks_are_found():
+    assert NOTEBOOKS
+
+
+@each_notebook
+def test_committed_copy_has_a_picture_and_no_error(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert_ran_cleanly(notebook)
+    for cell in notebook.cells:
+        assert "execution" not in cell.metadata, "run it with record_timing=False"
+        assert all(output.get("name") != "stderr" for output in cell.get("outputs", []))
+
+
+@each_notebook
+def test_quick_run_has_a_picture_and_no_error(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("RADCOMP_QUICK", "1")
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # any backend but the kernel's own would hide the pictures
     notebook = nbformat.read(path, as_version=4)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
-    assert any("text/html" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+    assert_ran_cleanly(notebook)
