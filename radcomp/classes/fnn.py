@@ -198,4 +198,6 @@ class FNN(Headed):
 
     def notes(self) -> list[str]:
         which = "Width" if self.depth == 1 else "The width of the last hidden layer"
-        return [f"{which} cannot matter here: one neuron attains the supremum."] * self._ends_in_one_neuron
+        width = f"{which} cannot matter here: one neuron attains the supremum."
+        depth = "The search uses the first 1 + effort layers, as more rarely help; the upper bounds cover them all."
+        return [width] * self._ends_in_one_neuron + [depth] * (self.plain and self.depth > 2)

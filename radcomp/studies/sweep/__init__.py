@@ -129,14 +129,14 @@ def sweep(
     if {"c", "targets"} & set(swept):
         couplings = dict.fromkeys(coupling for cls in classes for coupling in _couplings(cls))
         notes += [*(HELD_FIXED[coupling] for coupling in couplings), NO_TRANSFER]
-    if {"width", "widths"} & set(swept):
-        notes += classes[0].notes()
+    if {"width", "widths", "depth"} & set(swept):
+        notes += classes[-1].notes()
     frame = pd.DataFrame(rows)
     for column in frame.columns[frame.columns.str.match("proved:|refuted:")]:
         frame[column] = frame[column].eq(True)
     frame.attrs = {
         "over": swept,
-        "title": f"{make!r}" if isinstance(make, FunctionClass) else type(classes[0]).__name__,
+        "title": repr(classes[0]) if len(set(map(repr, classes))) == 1 else type(classes[0]).__name__,
         "confidence": confidence,
         "notes": notes,
         "growth": list(exponents(kept, swept, confidence, seed)),
