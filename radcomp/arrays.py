@@ -14,6 +14,15 @@ def namespace(*arrays: Array) -> Any:
     return next((a.__array_namespace__() for a in arrays if not isinstance(a, np.ndarray | np.generic | float)), np)
 
 
+def constant(a: Array) -> Array:
+    """``a``, with no gradient flowing through it."""
+    if namespace(a) is np:
+        return a
+    from jax.lax import stop_gradient
+
+    return stop_gradient(a)
+
+
 def row_norms(x: Array) -> Array:
     """Euclidean norms along the last axis, with no temporary of the size of ``x``."""
     return np.sqrt(np.einsum("...d,...d->...", x, x))

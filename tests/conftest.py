@@ -17,6 +17,14 @@ class Run(NamedTuple):
         return json.loads(self.out, parse_constant=pytest.fail)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _private_cache(tmp_path_factory):
+    """Commands that run as processes must not write to the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def cli(capsys):
     """Run the command: a string is split on spaces, and paths are passed whole."""

@@ -46,5 +46,5 @@ def test_message(call, message):
 
 
 def test_importing_the_package_and_the_command_does_not_load_jax():
-    code = "import sys, radcomp, radcomp.cli; radcomp.FNN((4,)); sys.exit('jax' in sys.modules)"
+    code = "import sys, radcomp, radcomp.cli.estimate; radcomp.FNN((4,)); sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

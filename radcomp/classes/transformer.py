@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from radcomp import limits
-from radcomp.arrays import Array, namespace, pad_to, row_norms
+from radcomp.arrays import Array, constant, namespace, pad_to, row_norms
 from radcomp.balls import EUCLIDEAN
 from radcomp.classes.activations import Activation
 from radcomp.classes.base import Fact, Scaled
@@ -35,7 +35,7 @@ def _features(activation: Activation, weights: Weights, inputs: Any, relu: Recti
     logits = scores(query[None] @ weights["W_QK"])
     if "mask" in inputs:
         logits = xp.where(inputs["mask"], logits, -xp.inf)
-    attention = xp.exp(logits - logits.max(-2, keepdims=True))
+    attention = xp.exp(logits - constant(logits).max(-2, keepdims=True))
     if weights["W_V"].shape[-1] <= len(tokens):
         hidden = (attention * scores(weights["W_V"].swapaxes(-1, -2))).sum(-2)
     else:  # a wide layer is cheaper after pooling
@@ -158,14 +158,7 @@ class Transformer(Headed):
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         width = min(neurons, self.width) if self.sigma.homogeneous else self.width
         trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(neurons, width, x.shape[-1]))
-        return [
-            Narrowing(
-                trunk,
-                partial(self._lift, x),
-                starts=12 if self.qk_bound <= 1 else 32 if self.qk_bound <= SOFT_LOGITS else 64,
-                steps=48,
-            )
-        ]
+        return [Narrowing(trunk, partial(self._lift, x), starts=28, steps=48)]
 
     def search(self, x: Array, tools: Tools) -> Search:
         if self.activation != "relu" or (self.qk_bound > 0 and (x != x[:, :1]).any()):

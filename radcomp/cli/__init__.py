@@ -3,19 +3,41 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 import click
 
 from radcomp import __version__
-from radcomp.cli import audit, bound, estimate, generalization, sweep, verify
 from radcomp.cli.output import fail, notice
+from radcomp.cli.runtime import use_compilation_cache
 from radcomp.errors import InputError
 
 
-@click.group(
-    commands=[module.command for module in (estimate, sweep, audit, bound, generalization, verify)],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+COMMANDS = {
+    "estimate": "Estimate the complexity of a class on data, beside its bounds.",
+    "sweep": "Show how the complexity grows with a setting.",
+    "audit": "Test every statement of the source paper on data built to strain it.",
+    "bound": "List the closed-form bounds for a class, with or without data.",
+    "generalization": "Bound how far the risk can exceed the empirical risk on labelled data.",
+    "verify": "Re-check a result file with NumPy alone.",
+}
+
+
+class LazyGroup(click.Group):
+    """Loads a command's file only when that command is named."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"radcomp.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="radcomp")
 def group() -> None:
     """Measure the Rademacher complexity of a function class on your data. Try: radcomp estimate digits"""
@@ -23,6 +45,8 @@ def group() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 on a failed verification and 2 on bad input."""
+    if arguments is None:  # the process is ours
+        use_compilation_cache()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: notice(f"Warning: {message}")
@@ -36,5 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         fail(str(error))
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        fail("out of memory; use fewer rows or a smaller class.")
     except click.Abort:
         fail("interrupted.", 130)

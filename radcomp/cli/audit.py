@@ -9,7 +9,7 @@ from radcomp.cli.output import json_option, notice, print_document, print_json, 
 from radcomp.errors import InputError
 
 
-@click.command("audit", short_help="Test every statement of the source paper on data built to strain it.")
+@click.command("audit")
 @click.option("--draws", type=int, default=512, show_default=True, help="Sign vectors for each estimate.")
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of all limits together.")

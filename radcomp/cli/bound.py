@@ -11,7 +11,7 @@ from radcomp.cli.output import json_option, print_document, print_json
 from radcomp.errors import InputError
 
 
-@click.command("bound", short_help="List the closed-form bounds for a class, with or without data.")
+@click.command("bound")
 @click.argument("data", required=False)
 @click.option("--n", type=int, help="Without DATA: the number of examples.")
 @click.option("--radius", type=float, help="Without DATA: R, the largest norm of a row or token.  [default: 1]")

@@ -13,7 +13,7 @@ from radcomp.errors import InputError
 RESCALED = "The rescaling is treated as fixed beforehand, although --scale computed it from this sample."
 
 
-@click.command("generalization", short_help="Bound how far the risk can exceed the empirical risk on labelled data.")
+@click.command("generalization")
 @click.argument("data")
 @class_options
 @data_options

@@ -33,7 +33,7 @@ def _parse(texts: tuple[str, ...]) -> dict[str, list[Any]]:
     return over
 
 
-@click.command("sweep", short_help="Show how the complexity grows with a setting.")
+@click.command("sweep")
 @click.argument("data")
 @click.option(
     "--over",

@@ -8,7 +8,7 @@ from radcomp.cli.data_options import load
 from radcomp.cli.output import json_option, print_document, print_json
 
 
-@click.command("verify", short_help="Re-check a result file with NumPy alone.")
+@click.command("verify")
 @click.argument("file")
 @click.option("--data", help="The data, for a file that holds only its hash. It is read with the original flags.")
 @json_option

@@ -3,20 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
 from radcomp.arrays import Array, power_of_two
 from radcomp.classes.search import Batch, Symptom
+from radcomp.errors import InputError
 from radcomp.estimation.job import Draws, Job
 from radcomp.estimation.result import Estimate
 from radcomp.limits import check_memory
 from radcomp.signs import start_keys
 from radcomp.solvers.auto import choose_solver
-from radcomp.solvers.evaluate import correlations
-from radcomp.solvers.lanes import chunk_size
+from radcomp.solvers.evaluate import Evaluator
+from radcomp.solvers.lanes import chunk_size, narrower
 from radcomp.solvers.random import compiled_cipher
 
 Progress = Callable[[int, int], None]
+MOST_HALVINGS = 12
 
 
 class Worker:
@@ -26,7 +30,7 @@ class Worker:
         function_class = job.function_class
         unit = function_class.scaled(job.x)
         self.job, self.factors = job, unit.factors
-        self.problem, self.baseline = function_class.problem(job.x), function_class.baseline(job.x)
+        self.evaluate, self.baseline = Evaluator(function_class.problem(job.x)), function_class.baseline(job.x)
         self.member = function_class.member(job.x)
         self.search = choose_solver(job.solver, job.effort).prepare(unit.function_class, unit.x)
 
@@ -34,7 +38,7 @@ class Worker:
         found = self.search.run(Batch(signs, keys))
         weights = {name: array * self.factors.get(name, 1.0) for name, array in found.weights.items()}
         with np.errstate(over="ignore", invalid="ignore"):
-            values = correlations(self.problem, weights, signs)
+            values = self.evaluate(weights, signs)
         baselines = np.zeros(len(signs))
         if np.any(self.baseline):
             baselines = (signs * self.baseline).reshape(len(signs), -1).mean(1)
@@ -63,16 +67,32 @@ def run(
     *,
     fixed: bool = True,
     chunk: int | None = None,
+    keep: Callable[[Draws], None] | None = None,
     progress: Progress | None = None,
 ) -> Estimate:
-    """Continue from the ``earlier`` draws until there are ``total``, or until the job's ``rtol`` is met."""
-    parts, worker, chunk = list(earlier), Worker(job), chunk or chunk_size(job.size)
-    done = sum(map(len, parts))
+    """Continue from the ``earlier`` draws until there are ``total``, or until the job's ``rtol`` is met.
+
+    Each finished chunk is handed to ``keep``.
+    """
+    parts, worker, chunk = list(earlier), Worker(job), min(chunk or chunk_size(job.size), total)
+    done, halvings = sum(map(len, parts)), 0
+    if jax.process_count() > 1:
+        multihost_utils.assert_equal(
+            np.array([done, total, job.size]), "The hosts disagree on the job or its progress."
+        )
     for stop in _looks(total) if job.rtol else [total]:
         while done < stop:
-            parts.append(worker.solve(np.arange(done, min(done + chunk, stop))))
-            done += len(parts[-1])
-            size = sum(array[0].nbytes for array in parts[-1].weights.values())
+            try:
+                with narrower(halvings):
+                    draws = worker.solve(np.arange(done, min(done + max(chunk >> halvings, 1), stop)))
+            except (MemoryError, jax.errors.JaxRuntimeError) as error:
+                halvings = _after_failure(error, halvings)
+                continue
+            parts.append(draws)
+            done += len(draws)
+            if keep:
+                keep(draws)
+            size = sum(array[0].nbytes for array in draws.weights.values())
             check_memory(f"keeping {stop:,} witnesses", 2 * size * stop, "use fewer draws")
             if progress:
                 progress(done, total)
@@ -81,6 +101,18 @@ def run(
         if job.rtol and done == stop and result._within(job.rtol):
             break
     return result
+
+
+def _after_failure(error: Exception, halvings: int) -> int:
+    """How often to halve the chunk now. One host cannot do so alone, as all must run the same programs."""
+    out_of_memory = (
+        isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+    )
+    if not out_of_memory or jax.process_count() > 1:
+        raise error
+    if halvings == MOST_HALVINGS:
+        raise InputError("even one draw at a time runs out of memory; use fewer rows or a smaller class.") from error
+    return halvings + 1
 
 
 def _looks(total: int) -> Iterator[int]:

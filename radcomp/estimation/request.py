@@ -1,8 +1,12 @@
 """``estimate``: check what the caller asks for, and hand it to the driver."""
 
 import math
+import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
+
+import jax
 
 from radcomp import limits
 from radcomp.arrays import Array
@@ -109,6 +113,7 @@ def estimate(
     absolute: bool = False,
     bounds: Mapping[str, Formula] | None = None,
     chunk: int | None = None,
+    out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Estimate:
     """Bracket the empirical Rademacher complexity E sup_f (1/n) Σ εᵢf(xᵢ) of a class on the data ``x``.
@@ -129,8 +134,14 @@ def estimate(
         absolute: Maximise the absolute value of the correlation.
         bounds: Your own bounds by name, each a function of the class and the data that gives a number.
         chunk: How many draws are held in memory at once. It changes no sign.
+        out: A result file. Finished chunks are kept beside it, and the same call resumes after an interruption.
         progress: Called with the draws done and the total after each chunk.
     """
-    settings = {name: value for name, value in locals().items() if name not in ("chunk", "progress")}
+    settings = {name: value for name, value in locals().items() if name not in ("chunk", "out", "progress")}
     job, total = plan(**settings)
-    return run(job, total, chunk=None if chunk is None else check_count("chunk", chunk), progress=progress)
+    chunk = None if chunk is None else check_count("chunk", chunk)
+    if out is None:
+        return run(job, total, chunk=chunk, progress=progress)
+    from radcomp.storage.checkpoints import Checkpoint
+
+    return Checkpoint(Path(out), job, total, writes=jax.process_index() == 0).run(chunk=chunk, progress=progress)

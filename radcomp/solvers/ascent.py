@@ -28,7 +28,6 @@ def _ramp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[
     return jnp.maximum(z, 0), tangents[1] * jnp.clip(0.5 + slope * z, 0, 1)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _climb(plan: Plan, program: Program, numbers: Numbers, signs: Array, keys: Array) -> Outcome:
     start = program.starts(keys, plan.starts)
     heads = {name: jnp.zeros(block.shape, jnp.float32) for name, block in program.blocks if block.linear}
@@ -52,4 +51,4 @@ def _climb(plan: Plan, program: Program, numbers: Numbers, signs: Array, keys: A
 
 def ascent_search(problem: Problem, starts: int, steps: int, effort: float, cautious: bool) -> Search:
     plan = Plan.of(starts, steps, effort, problem.rows, cautious)
-    return compiled_search("normalised ascent", problem, plan.starts, partial(_climb, plan))
+    return compiled_search("normalised ascent", problem, plan.starts, _climb, plan)

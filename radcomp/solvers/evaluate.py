@@ -1,20 +1,41 @@
-"""The float64 evaluation behind every reported value."""
+"""The float64 evaluation behind every reported value: by NumPy on a CPU, and on the device otherwise."""
 
+import jax
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes.problem import Problem, Weights
+from radcomp.arrays import Array, pad_to, power_of_two
+from radcomp.classes.problem import Network, Problem, Weights
 from radcomp.classes.witness import fixed, multiplied, take
+from radcomp.solvers.lanes import on_cpu
 
 
-def correlations(problem: Problem, weights: Weights, signs: Array) -> Array:
+def _means(network: Network, weights: Weights, inputs: dict[str, Array], signs: Array) -> Array:
+    return (network(multiplied(weights), inputs) * signs).reshape(len(signs), -1).mean(1)
+
+
+_compiled_means = jax.jit(_means, static_argnums=0)
+
+
+class Evaluator:
     """The mean of signs · outputs for each draw's compact weights, on the caller's own class and data."""
-    widest = max(min(array.shape[-2:]) if array.ndim > 2 else 1 for array in weights.values())
-    step = max(2**20 // (signs[0].size * widest), 1)
-    values = []
-    for start in range(0, len(signs), step):
-        part = slice(start, start + step)
-        constants = {k: np.broadcast_to(a, (len(signs[part]), *a.shape)) for k, a in fixed(problem.layout).items()}
-        outputs = problem.network(constants | multiplied(take(weights, part)), problem.inputs)
-        values.append((outputs * signs[part]).reshape(len(outputs), -1).mean(1))
-    return np.concatenate(values)
+
+    def __init__(self, problem: Problem, on_device: bool | None = None) -> None:
+        self.network, self.inputs, self.fixed = problem.network, problem.inputs, fixed(problem.layout)
+        self.on_device = not on_cpu() if on_device is None else on_device
+        if self.on_device:
+            with jax.enable_x64():
+                self.inputs = jax.device_put(self.inputs)
+
+    def _part(self, weights: Weights, signs: Array, step: int) -> Array:
+        weights = {name: np.broadcast_to(a, (len(signs), *a.shape)) for name, a in self.fixed.items()} | weights
+        if not self.on_device:
+            return _means(self.network, weights, self.inputs, signs)
+        weights, padded = jax.tree.map(lambda a: pad_to(a, (step, *a.shape[1:])), (weights, signs))
+        with jax.enable_x64():
+            return np.asarray(_compiled_means(self.network, weights, self.inputs, padded))[: len(signs)]
+
+    def __call__(self, weights: Weights, signs: Array) -> Array:
+        widest = max(min(array.shape[-2:]) if array.ndim > 2 else 1 for array in weights.values())
+        step = power_of_two((2**26 if self.on_device else 2**20) / (signs[0].size * widest), 1024)
+        parts = [slice(start, start + step) for start in range(0, len(signs), step)]
+        return np.concatenate([self._part(take(weights, part), signs[part], step) for part in parts])

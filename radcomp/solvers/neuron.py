@@ -4,7 +4,8 @@ As relu(t) = (t + |t|)/2, the objective is (v·s + Σ εᵢ|v·xᵢ|)/2 with s =
 term, and negating the output flips both, so each start climbs whichever of its four variants is best.
 """
 
-from functools import partial
+import os
+import warnings
 from typing import NamedTuple
 
 import jax
@@ -14,13 +15,15 @@ import numpy as np
 from radcomp.arrays import Array, pad_to, round_up
 from radcomp.balls import EUCLIDEAN
 from radcomp.classes.search import Batch, Found, Search
-from radcomp.solvers.lanes import lane_size, run_in_lanes
+from radcomp.errors import check_choice
+from radcomp.solvers.lanes import Lanes, on_cpu
 from radcomp.solvers.race import Clock, Outcome, Plan, Probe, race
 from radcomp.solvers.random import noise
 
 BLOCK = 1024
 """The most rows whose scores exist at once."""
-BALL = EUCLIDEAN
+STEPS = ("float32", "bfloat16", "fused")
+WIDEST_FUSED = 256
 
 
 class Points(NamedTuple):
@@ -32,39 +35,61 @@ class Points(NamedTuple):
 
 def _sweep(blocks: Array, signs: Array, v: Array, exact: bool) -> tuple[Array, Array]:
     """Σ εᵢ clip(v·xᵢ, −1, 1) xᵢ, and Σ εᵢ|v·xᵢ| if ``exact``. ``signs`` is (blocks, draws, rows)."""
-    draws, starts, d = v.shape
+    (draws, starts, d), flat = v.shape, v.reshape(-1, v.shape[-1]).astype(blocks.dtype)
 
     def add(totals: tuple[Array, Array], block: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
         x, eps = block[0], block[1][:, None]
-        scores = (v.reshape(-1, d) @ x.T).reshape(draws, starts, -1)
-        gradient = ((jnp.clip(scores, -1, 1) * eps).reshape(draws * starts, -1) @ x).reshape(v.shape)
+        scores = (flat @ x.T).reshape(draws, starts, -1)
+        pulls = (jnp.clip(scores, -1, 1) * eps).reshape(draws * starts, -1)
+        gradient = jnp.dot(pulls, x, preferred_element_type=jnp.float32).reshape(draws, starts, d)
         return (totals[0] + gradient, totals[1] + (jnp.abs(scores) * eps).sum(-1) if exact else totals[1]), None
 
     return jax.lax.scan(add, (jnp.zeros_like(v), jnp.zeros_like(v[..., 0])), (blocks, signs))[0]
 
 
-@partial(jax.jit, static_argnums=0)
-def _search(plan: Plan, points: Points, signs: Array, keys: Array) -> Outcome:
+def _search(plan: Plan, step: str, points: Points, signs: Array, keys: Array) -> Outcome:
     count, rows, d = points.blocks.shape
     s = (signs @ points.blocks.reshape(-1, d))[:, None]
-    signs = signs.reshape(-1, count, rows).swapaxes(0, 1)
+    by_block = signs.reshape(-1, count, rows).swapaxes(0, 1)
+    rough = jnp.float32 if step == "float32" else jnp.bfloat16
+
+    def sweep(v: Array, final: bool) -> tuple[Array, Array]:
+        """The last stage decides the value, so it always runs in float32."""
+        if final or step != "fused":
+            dtype = jnp.float32 if final else rough
+            return _sweep(points.blocks.astype(dtype), by_block.astype(dtype), v, final)
+        from radcomp.solvers.fused import fused_gradient
+
+        return fused_gradient(*(a.astype(rough) for a in (points.blocks.reshape(-1, d), signs, v))), None
 
     def probe(v: Array, clock: Clock, final: bool) -> Probe:
         ramp = clock.smoothing * jnp.sqrt(jnp.maximum(((v @ points.covariance) * v).sum(-1, keepdims=True), 1e-20))
-        gradient, total = _sweep(points.blocks, signs, v / ramp, final)
+        gradient, total = sweep(v / ramp, final)
         even = total[..., None] * ramp if final else (gradient * v).sum(-1, keepdims=True)
         odd = (s * v).sum(-1, keepdims=True)
         output, flip = (
             jnp.where(negative, -1, 1).astype(v.dtype) for negative in ((even < 0) & ~points.one_sided, odd < 0)
         )
         weights = {"v": v * flip * output, "sign": output[..., 0]}
-        return Probe((output * even + flip * odd)[..., 0] / 2, BALL.align(output * gradient + flip * s, 1), weights)
+        return Probe(
+            (output * even + flip * odd)[..., 0] / 2, EUCLIDEAN.align(output * gradient + flip * s, 1), weights
+        )
 
     # Most starts lean toward the data's main directions; the rest give weak directions their chance.
     random = noise(keys, (plan.starts, d))
     leaning = jnp.arange(plan.starts)[:, None] % 4 > 0
-    start = BALL.align(jnp.where(leaning, random @ points.covariance, random), 1)
-    return race(start, probe, lambda v: BALL.align(v, 1), plan)
+    start = EUCLIDEAN.align(jnp.where(leaning, random @ points.covariance, random), 1)
+    return race(start, probe, lambda v: EUCLIDEAN.align(v, 1), plan)
+
+
+def _step(d: int) -> str:
+    """How the early stages multiply. Past WIDEST_FUSED features, XLA's own products are the faster."""
+    step = check_choice("RADCOMP_STEP", os.environ.get("RADCOMP_STEP", "float32" if on_cpu() else "bfloat16"), STEPS)
+    return "bfloat16" if step == "fused" and d > WIDEST_FUSED else step
+
+
+def plan_for(rows: int, effort: float) -> Plan:
+    return Plan.of(32, 34, effort, rows)
 
 
 def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
@@ -72,13 +97,23 @@ def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
     count = -(-n // BLOCK)
     rows = round_up(-(-n // count), 32)
     flat = pad_to(x, (count * rows, round_up(d, 8)), np.float32)
-    points = jax.device_put(Points(flat.reshape(count, rows, -1), flat.T @ flat / n, np.bool_(one_sided)))
-    plan = Plan.of(32, 34, effort, n)
-    lane = lane_size(plan.starts * (rows + flat.shape[1]))
+    points = Points(flat.reshape(count, rows, -1), flat.T @ flat / n, np.bool_(one_sided))
+    plan, step = plan_for(n, effort), _step(d)
+    size = plan.starts * (rows + flat.shape[1])
+    lanes = Lanes(_search, (plan, step), points, size=size, rows=len(flat))
 
     def run(batch: Batch) -> Found:
-        outcome = run_in_lanes(partial(_search, plan, points), batch, lane, count * rows)
+        nonlocal lanes, step
+        try:
+            outcome = lanes(batch)
+        except Exception as error:
+            if step != "fused":
+                raise
+            warnings.warn(f"the fused kernel is unavailable ({error}); using plain XLA.", RuntimeWarning, stacklevel=1)
+            step = "bfloat16"
+            lanes = Lanes(_search, (plan, step), lanes.data, size=size, rows=lanes.rows)
+            outcome = lanes(batch)
         v, sign = (outcome.weights[name].astype(np.float64) for name in ("v", "sign"))
-        return outcome.found({"v": BALL.align(v[:, :d], 1), "sign": sign})
+        return outcome.found({"v": EUCLIDEAN.align(v[:, :d], 1), "sign": sign})
 
     return Search("one-neuron ascent", run)

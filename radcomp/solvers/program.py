@@ -1,9 +1,9 @@
 """What the solvers for general problems share: the split into a compiled part and its arguments."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +17,7 @@ from radcomp.classes.search import Batch, Found, Search
 from radcomp.classes.witness import fixed
 from radcomp.errors import InputError
 from radcomp.limits import check_memory
-from radcomp.solvers.lanes import lane_size, run_in_lanes, workers
+from radcomp.solvers.lanes import Lanes, workers
 from radcomp.solvers.race import Outcome
 from radcomp.solvers.random import noise
 
@@ -89,8 +89,8 @@ def _single(numbers: Array) -> Array:
     return np.asarray(array, np.float32, order="C")
 
 
-def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome]) -> Search:
-    """A search by ``climb(program, numbers, signs, keys)``. Its float32 points are made feasible in float64."""
+def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome], how: Hashable) -> Search:
+    """A search by ``climb(how, program, numbers, signs, keys)``. Its float32 points are made feasible in float64."""
     centres = {key: block.centre for key, block in problem.layout.items() if block.centre is not None}
     layout = {key: block for key, block in problem.layout.items() if key not in fixed(problem.layout)}
     if not layout:
@@ -101,15 +101,15 @@ def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..
         key: min(block.first_radius or np.inf, block.radius) / (block.radius or 1) for key, block in layout.items()
     }
     numbers = Numbers(problem.inputs, radii, centres, shares)
-    numbers = jax.device_put(jax.tree.map(_single, numbers))
+    numbers = jax.tree.map(_single, numbers)
     leaves, structure = jax.tree.flatten(numbers)
     footprint = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
     size = starts * (footprint + 4 * sum(math.prod(block.shape) for block in layout.values()))
     check_memory("the search for one draw", 4 * size * workers(), "use fewer rows, narrower layers or less effort")
-    lane = lane_size(size)
+    lanes = Lanes(climb, (how, program), numbers, size=size, rows=problem.rows, alone=problem.network.foreign)
 
     def run(batch: Batch) -> Found:
-        outcome = run_in_lanes(partial(climb, program, numbers), batch, lane, problem.rows, problem.network.foreign)
+        outcome = lanes(batch)
         point = {key: np.where(np.isfinite(a), a, 0).astype(np.float64) for key, a in outcome.weights.items()}
         weights = _placed(program.each("shrink", point), radii, centres)
         return outcome.found({key: weights[key] for key in layout})

@@ -1,7 +1,6 @@
 """Projected gradient ascent with an optimiser of the caller's choice."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -36,10 +35,9 @@ class ProjectedAscent:
 
     def prepare(self, function_class: Searchable, x: Array) -> Search:
         name = f"projected ascent ({self.starts} × {self.steps} steps)"
-        return compiled_search(name, function_class.problem(x), self.starts, partial(_climb, self))
+        return compiled_search(name, function_class.problem(x), self.starts, _climb, self)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _climb(solver: ProjectedAscent, program: Program, numbers: Numbers, signs: Array, keys: Array) -> Outcome:
     optimizer = optax.with_extra_args_support(solver.optimizer)
 

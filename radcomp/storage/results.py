@@ -56,13 +56,13 @@ def draws_from_arrays(arrays: dict[str, Array], solver: str) -> Draws:
     return Draws(**{name: arrays[name] for name in PER_DRAW}, weights=weights, solver=solver)
 
 
-def save(est: Estimate, path: Location, *, data: bool = True, reading: dict[str, Any] | None = None) -> None:
-    """``reading`` holds the command-line flags that turned a file into the data."""
+def save(est: Estimate, path: Location, *, data: bool = True, extra: dict[str, Any] | None = None) -> None:
+    """``extra`` holds more entries for the header."""
     arrays = draws_to_arrays(est._draws) | ({"x": est.x} if data else {})
     versions = {"radcomp": __version__, "python": platform.python_version()}
     header = describe(est._job, arrays) | {
         "versions": versions | {name: metadata.version(name) for name in ("numpy", "jax")},
-        "reading": reading or {},
+        **(extra or {}),
         "solver": est.solver,
         "fixed_draws": est._fixed,
         "summary": {name: getattr(est, name) for name in SUMMARY},
@@ -101,8 +101,9 @@ class Stored(NamedTuple):
         return math.isclose(abs(value), abs(est.values[0]), rel_tol=1e-5)
 
 
-def read(path: Location) -> Stored:
-    with archive.reading(path, FORMAT, VERSION) as (header, arrays):
+def read(path: Location, kind: str = FORMAT) -> Stored:
+    """The first chunk of an unfinished run is of another ``kind``, and has no conclusions yet."""
+    with archive.reading(path, kind, VERSION) as (header, arrays):
         settings = {name: header["settings"][name] for name in (*SETTINGS, "solver")}
         check_choice("the file's source of signs", settings["source"], ("random", "enumerated", "given"))
         check_count("the file's seed", settings["seed"], 0)
@@ -114,9 +115,9 @@ def read(path: Location) -> Stored:
             claims={name: float(value) for name, value in header["claims"].items()},
             **settings,
         )
-        for record in (header["summary"], *header["bounds"]):
+        for record in (header["summary"], *header["bounds"]) if kind == FORMAT else ():
             record.update({name: math.inf for name, value in record.items() if value is None})
-        estimate = Estimate(job, draws_from_arrays(arrays, header["solver"]), header["fixed_draws"])
+        estimate = Estimate(job, draws_from_arrays(arrays, header["solver"]), header.get("fixed_draws", False))
         return Stored(path, header, estimate)
 
 

@@ -1,0 +1,119 @@
+"""A run that keeps each finished chunk beside its result file, and resumes from them."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from radcomp.arrays import Array
+from radcomp.errors import InputError
+from radcomp.estimation.job import Draws, Job
+from radcomp.estimation.result import Estimate
+from radcomp.storage import archive, results
+
+CHUNK = "radcomp chunk"
+
+
+def check_destination(path: Path) -> None:
+    """Fail before the work is done, not after."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written; name a file in a folder that exists and is writable.")
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    job: Job
+    total: int
+    data: bool = True
+    reading: dict[str, Any] | None = None
+    writes: bool = True
+    """In a job on several hosts, all read and one writes."""
+    parts: list[Draws] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.parts")
+
+    @property
+    def done(self) -> int:
+        return sum(map(len, self.parts))
+
+    @property
+    def plan(self) -> dict[str, Any]:
+        return {"draws": self.total, "own_solver": not isinstance(self.job.solver, str)}
+
+    def _own(self, path: Path, kind: str) -> results.Stored:
+        with contextlib.suppress(InputError):
+            stored = results.read(path, kind)
+            if stored.header.get("plan") == self.plan and stored.is_of(self.job):
+                return stored
+        raise InputError(
+            f"{path.parent if kind == CHUNK else path} exists already, and is not from this data and these settings; "
+            "choose another name, or replace it with --force."
+        )
+
+    def keep(self, draws: Draws) -> None:
+        """The first chunk also says which job the folder belongs to."""
+        if self.writes:
+            arrays: dict[str, Array] = results.draws_to_arrays(draws)
+            header = {} if self.parts else results.describe(self.job, arrays) | {"plan": self.plan}
+            self.folder.mkdir(exist_ok=True)
+            archive.write(self.folder / f"{self.done}.npz", CHUNK, 1, header | {"solver": draws.solver}, arrays)
+        self.parts.append(draws)
+
+    def recover(self) -> Estimate | None:
+        """Collect the draws of an earlier run, and give its result if it finished."""
+        stored = self._own(self.path, results.FORMAT) if self.path.exists() else None
+        if stored and not stored.header.get("unfinished"):
+            return replace(stored.estimate, _job=self.job)
+        if (first := self.folder / "0.npz").exists():
+            self.parts.append(self._own(first, CHUNK).estimate._draws)
+            while (path := self.folder / f"{self.done}.npz").exists():
+                with archive.reading(path, CHUNK, 1) as (header, arrays):
+                    self.parts.append(results.draws_from_arrays(arrays, header["solver"]))
+        else:
+            self.clear()
+        if stored and stored.estimate.draws > self.done:
+            self.keep(stored.estimate._draws.taken(slice(self.done, None)))
+        return None
+
+    def clear(self) -> None:
+        """Remove the chunks, the first of them first so that no half-cleared folder is resumed."""
+        if self.writes and self.folder.is_dir():
+            chunks = [path for path in self.folder.glob("*.npz") if path.stem.isdigit()]
+            for path in [*sorted(chunks), *self.folder.glob(".*.tmp")]:
+                path.unlink()
+            with contextlib.suppress(OSError):
+                self.folder.rmdir()
+
+    def save(self, est: Estimate, *, unfinished: bool = False) -> None:
+        if self.writes:
+            extra = {"plan": self.plan, "unfinished": unfinished, "reading": self.reading or {}}
+            results.save(est, self.path, data=self.data, extra=extra)
+
+    def run(self, *, force: bool = False, notice: Callable[[str], None] = lambda _: None, **options: Any) -> Estimate:
+        """Finish the job. On Ctrl-C, the draws so far are saved as a valid result before the interrupt goes on."""
+        from radcomp.estimation.driver import run
+
+        check_destination(self.path)
+        if force:
+            self.clear()
+        elif finished := self.recover():
+            notice(f"{self.path} already holds this result.")
+            self.clear()
+            return finished
+        if self.parts:
+            notice(f"Resuming after {self.done} draws.")
+        try:
+            est = run(self.job, self.total, list(self.parts), keep=self.keep, **options)
+        except KeyboardInterrupt:
+            if self.parts:
+                self.save(Estimate(self.job, Draws.joined(self.parts), False), unfinished=True)
+                notice(f"Saved the first {self.done} draws to {self.path}; the same command resumes.")
+            raise
+        self.save(est)
+        self.clear()
+        return est

@@ -1,0 +1,107 @@
+"""Runs that are interrupted, killed, or short of disk or memory."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from reference import sphere
+
+import radcomp as rc
+from radcomp.estimation.driver import Worker
+from radcomp.solvers.lanes import Lanes
+
+NET, X, OPTIONS = rc.FNN((4,)), sphere(150, 5), {"draws": 80, "chunk": 16}
+COMMAND = "estimate digits --class linear --draws 80 --chunk 16 --out"
+
+
+@pytest.fixture
+def solved(monkeypatch):
+    """The first draw of each chunk that gets solved."""
+    firsts, solve = [], Worker.solve
+    monkeypatch.setattr(Worker, "solve", lambda self, numbers: firsts.append(numbers[0]) or solve(self, numbers))
+    return firsts
+
+
+def interrupt(done, _):
+    if done == 32:
+        raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("lose_chunks", [False, True])
+def test_ctrl_c_leaves_a_valid_result_that_resumes(tmp_path, solved, lose_chunks):
+    out = tmp_path / "result"
+    with pytest.raises(KeyboardInterrupt):
+        rc.estimate(NET, X, out=out, progress=interrupt, **OPTIONS)
+    assert rc.verify(out)
+    assert rc.load(out).draws == 32
+    for path in (tmp_path / "result.parts").iterdir() if lose_chunks else ():
+        path.unlink()
+    resumed = rc.estimate(NET, X, out=out, **OPTIONS)
+    assert solved == [0, 16, 32, 48, 64]
+    np.testing.assert_array_equal(rc.load(out).values, rc.estimate(NET, X, **OPTIONS).values)
+    assert repr(resumed) == repr(rc.estimate(NET, X, **OPTIONS))
+    assert list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_kill_9_loses_at_most_one_chunk(tmp_path, cli, solved):
+    code = """
+import os, signal, radcomp.cli, radcomp.estimation.driver as driver
+solve = driver.Worker.solve
+driver.Worker.solve = lambda self, k: os.kill(os.getpid(), signal.SIGKILL) if k[0] == 48 else solve(self, k)
+radcomp.cli.main()"""
+    out = tmp_path / "result"
+    assert (
+        subprocess.run([sys.executable, "-c", code, *COMMAND.split(), out], check=False).returncode == -signal.SIGKILL
+    )
+    for other in ("--seed 1", "--rows 100", "--bound 2", "--draws 64"):
+        assert "not from this data and these settings" in cli(COMMAND, out, other).err
+    assert "Resuming after 48 draws" in cli(COMMAND, out).err
+    assert solved == [48, 64]
+    np.testing.assert_array_equal(rc.load(out).values, rc.estimate(rc.Linear(), rc.digits()[0], **OPTIONS).values)
+    before = out.read_bytes()
+    assert "already holds" in cli(COMMAND, out).err
+    assert out.read_bytes() == before
+
+
+def test_a_full_disk_stops_the_run_and_loses_one_chunk(tmp_path, cli, solved, monkeypatch):
+    def fsync(_):
+        if len(solved) == 3:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    run = cli(COMMAND, tmp_path / "result")
+    assert run.code == 2
+    assert "No space left" in run.err
+    assert cli(COMMAND, tmp_path / "result").code == 0
+    assert solved == [0, 16, 32, 32, 48, 64]
+    assert rc.verify(tmp_path / "result")
+
+
+@pytest.mark.parametrize("room", [8, 0])
+def test_running_out_of_device_memory_halves_the_chunk(monkeypatch, room):
+    whole, start, widths = rc.estimate(NET, X, draws=20), Lanes.__init__, []
+
+    def cramped(self, *arguments, **keywords):
+        start(self, *arguments, **keywords)
+        program = self.program
+
+        def limited(data, signs, keys):
+            widths.append(len(keys))
+            if len(keys) > room:
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            return program(data, signs, keys)
+
+        self.program = limited
+
+    monkeypatch.setattr(Lanes, "__init__", cramped)
+    if room:
+        np.testing.assert_allclose(rc.estimate(NET, X, draws=20).values, whole.values, rtol=1e-3)
+        assert (widths[0], widths[-1]) == (16, 8)
+    else:
+        with pytest.raises(rc.InputError, match="one draw at a time"):
+            rc.estimate(NET, X, draws=20)
