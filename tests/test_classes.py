@@ -110,3 +110,8 @@ def test_later_changes_to_the_data_do_not_reach_the_result():
     est = rc.estimate(rc.Linear(), x, draws=4)
     x *= 100
     assert est.upper == pytest.approx(30**-0.5)
+
+
+def test_many_rows_are_evaluated_in_blocks():
+    x, signs = sphere(5000, 3), random_signs(2, 5000, 2)
+    assert_witnessed(rc.estimate(rc.Projection(rc.Linear(), 2), x, signs=signs), x, signs)

@@ -26,13 +26,14 @@ def signed_sums(signs: Array, x: Array) -> Array:
     ``signs`` is (draws, n) or (draws, n, c), and ``x`` is (n, d) or (n, c, d).
     """
     total: Array = 0.0
-    step = max(2**22 // (signs.size // len(x)), 1)
+    step = max(2**19 // (signs.size // len(x)), 256)
     for start in range(0, len(x), step):
         block, rows = signs[:, start : start + step].astype(np.float64), x[start : start + step]
         if x.ndim == 3:
             total += (block.transpose(2, 0, 1) @ rows.swapaxes(0, 1)).swapaxes(0, 1)
         else:
-            total += np.tensordot(block, rows, (1, 0))
+            columns = np.moveaxis(block, 1, -1)
+            total += (columns.reshape(-1, len(rows)) @ rows).reshape(*columns.shape[:-1], -1)
     return total
 
 

@@ -74,7 +74,11 @@ def run(
 
     Each finished chunk is handed to ``keep``.
     """
-    parts, worker, chunk = list(earlier), Worker(job), min(chunk or chunk_size(job.size), total)
+    parts, worker, chunk = (
+        list(earlier),
+        Worker(job),
+        min(chunk or chunk_size(job.size * (32 if job.gaussian else 1)), total),
+    )
     done, halvings = sum(map(len, parts)), 0
     if jax.process_count() > 1:
         multihost_utils.assert_equal(

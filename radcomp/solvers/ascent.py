@@ -32,6 +32,7 @@ def _climb(plan: Plan, program: Program, numbers: Numbers, signs: Array, keys: A
     start = program.starts(keys, plan.starts)
     heads = {name: jnp.zeros(block.shape, jnp.float32) for name, block in program.blocks if block.linear}
 
+    @partial(jax.jit, inline=True)  # traced once for all stages
     def look(point: Weights, signs: Array, clock: Clock) -> Probe:
         def objective(point: Weights, heads: Weights) -> Array:
             return program.correlation(point | heads, numbers, signs, partial(_smoothed_relu, clock.smoothing))

@@ -8,6 +8,8 @@ from radcomp.classes.problem import Network, Problem, Weights
 from radcomp.classes.witness import fixed, multiplied, take
 from radcomp.solvers.lanes import on_cpu
 
+BLOCK = 2048
+
 
 def _means(network: Network, weights: Weights, inputs: dict[str, Array], signs: Array) -> Array:
     return (network(multiplied(weights), inputs) * signs).reshape(len(signs), -1).mean(1)
@@ -22,20 +24,33 @@ class Evaluator:
     def __init__(self, problem: Problem, on_device: bool | None = None) -> None:
         self.network, self.inputs, self.fixed = problem.network, problem.inputs, fixed(problem.layout)
         self.on_device = not on_cpu() if on_device is None else on_device
+        by_rows = list(self.inputs) == ["x"] and not (self.network.foreign or self.on_device)
+        self.rows = min(BLOCK, problem.rows) if by_rows else problem.rows
         if self.on_device:
             with jax.enable_x64():
                 self.inputs = jax.device_put(self.inputs)
 
+    def _on_host(self, weights: Weights, signs: Array) -> Array:
+        """A block of rows at a time, where that is possible, so that all the draws find it in the cache."""
+        n, total = signs.shape[1], 0.0
+        if n <= self.rows:
+            return _means(self.network, weights, self.inputs, signs)
+        for start in range(0, n, self.rows):
+            rows = slice(start, start + self.rows)
+            block = signs[:, rows]
+            total += _means(self.network, weights, {"x": self.inputs["x"][..., rows]}, block) * block.shape[1]
+        return total / n
+
     def _part(self, weights: Weights, signs: Array, step: int) -> Array:
         weights = {name: np.broadcast_to(a, (len(signs), *a.shape)) for name, a in self.fixed.items()} | weights
         if not self.on_device:
-            return _means(self.network, weights, self.inputs, signs)
+            return self._on_host(weights, signs)
         weights, padded = jax.tree.map(lambda a: pad_to(a, (step, *a.shape[1:])), (weights, signs))
         with jax.enable_x64():
             return np.asarray(_compiled_means(self.network, weights, self.inputs, padded))[: len(signs)]
 
     def __call__(self, weights: Weights, signs: Array) -> Array:
         widest = max(min(array.shape[-2:]) if array.ndim > 2 else 1 for array in weights.values())
-        step = power_of_two((2**26 if self.on_device else 2**20) / (signs[0].size * widest), 1024)
+        step = power_of_two((2**26 if self.on_device else 2**20) / (signs[0, : self.rows].size * widest), 1024)
         parts = [slice(start, start + step) for start in range(0, len(signs), step)]
         return np.concatenate([self._part(take(weights, part), signs[part], step) for part in parts])

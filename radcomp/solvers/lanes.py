@@ -29,10 +29,9 @@ def lane_size(numbers_per_draw: int) -> int:
     return power_of_two(room / numbers_per_draw, most)
 
 
-def chunk_size(signs_per_draw: int) -> int:
+def chunk_size(bytes_per_draw: int) -> int:
     """How many draws the driver holds at once."""
-    room, most = (2**25, 16 * max(workers(), 2)) if on_cpu() else (2**28, 4096)
-    return power_of_two(room / signs_per_draw, most) * jax.device_count()
+    return power_of_two(2**28 / bytes_per_draw, 16 * max(workers(), 2) if on_cpu() else 4096) * jax.device_count()
 
 
 @contextmanager
@@ -79,6 +78,12 @@ def _compiled(search: Callable[..., Any], structure: tuple[Hashable, ...]) -> Ca
     return jax.jit(each, out_shardings=_sharding(EVERYWHERE))
 
 
+@lru_cache(maxsize=256)
+def _compile_ahead(program: Any, tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> None:
+    """Fill JAX's cache in the background. An error there comes up again in the real call."""
+    _pool().submit(lambda: program.lower(*jax.tree.unflatten(tree, shapes)).compile())
+
+
 class Lanes:
     """``search(*structure, data, signs, keys)`` for batches of any size. Only ``structure`` and shapes compile."""
 
@@ -89,22 +94,29 @@ class Lanes:
         data: Any,
         *,
         size: int,
-        rows: int,
+        shape: tuple[int, ...],
         alone: bool = False,
     ) -> None:
-        """``size`` is the numbers that a draw needs at once, and ``alone`` keeps lanes from running side by side."""
+        """``shape`` is that of one draw's padded signs, and ``size`` the numbers that its search needs at once.
+
+        ``alone`` keeps lanes from running side by side.
+        """
         self.program, self.data = _compiled(search, structure), place(data)
-        self.lane, self.rows, self.alone = lane_size(size), rows, alone
+        self.lane, self.shape, self.side_by_side = lane_size(size), shape, workers() > 1 and not alone
+        if self.side_by_side:  # so that the searches of a portfolio compile at the same time
+            arguments = (self.data, np.empty((self.lane, *shape), np.float32), np.empty(self.lane, np.uint32))
+            leaves, tree = jax.tree.flatten(arguments)
+            _compile_ahead(self.program, tree, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
 
     def __call__(self, batch: Batch) -> Any:
         """The results as NumPy arrays. Missing draws and rows are filled with zero signs."""
         draws, width = len(batch.keys), max(self.lane >> _halvings.get(), 1) * jax.device_count()
 
         def run(start: int) -> Any:
-            signs = pad_to(batch.signs[start : start + width], (width, self.rows, *batch.signs.shape[2:]), np.float32)
+            signs = pad_to(batch.signs[start : start + width], (width, *self.shape), np.float32)
             keys = pad_to(batch.keys[start : start + width], (width,))
             return jax.device_get(self.program(self.data, *place((signs, keys), BY_DRAW)))
 
-        side_by_side = workers() > 1 and not (self.alone or _halvings.get())
+        side_by_side = self.side_by_side and not _halvings.get()
         results = list((_pool().map if side_by_side else map)(run, range(0, draws, width)))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:draws], *results)

@@ -100,7 +100,7 @@ def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
     points = Points(flat.reshape(count, rows, -1), flat.T @ flat / n, np.bool_(one_sided))
     plan, step = plan_for(n, effort), _step(d)
     size = plan.starts * (rows + flat.shape[1])
-    lanes = Lanes(_search, (plan, step), points, size=size, rows=len(flat))
+    lanes = Lanes(_search, (plan, step), points, size=size, shape=(len(flat),))
 
     def run(batch: Batch) -> Found:
         nonlocal lanes, step
@@ -111,7 +111,7 @@ def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
                 raise
             warnings.warn(f"the fused kernel is unavailable ({error}); using plain XLA.", RuntimeWarning, stacklevel=1)
             step = "bfloat16"
-            lanes = Lanes(_search, (plan, step), lanes.data, size=size, rows=lanes.rows)
+            lanes = Lanes(_search, (plan, step), lanes.data, size=size, shape=lanes.shape)
             outcome = lanes(batch)
         v, sign = (outcome.weights[name].astype(np.float64) for name in ("v", "sign"))
         return outcome.found({"v": EUCLIDEAN.align(v[:, :d], 1), "sign": sign})

@@ -65,8 +65,10 @@ class Program:
 
 
 @lru_cache(maxsize=256)
-def _footprint(program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> int:
-    """How many numbers one forward pass makes."""
+def _footprint(
+    program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]
+) -> tuple[int, tuple[int, ...]]:
+    """How many numbers one forward pass makes, and the shape of its outputs."""
     point = {name: jax.ShapeDtypeStruct(block.shape, np.float32) for name, block in program.blocks}
     trace = jax.make_jaxpr(program.outputs)(point, jax.tree.unflatten(structure, shapes)).jaxpr
     moving, total = set(trace.invars[: len(point)]), 1
@@ -74,7 +76,7 @@ def _footprint(program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStr
         if any(isinstance(var, jax.extend.core.Var) and var in moving for var in equation.invars):
             moving.update(equation.outvars)
             total += sum(getattr(var.aval, "size", 0) for var in equation.outvars)
-    return total
+    return total, trace.outvars[0].aval.shape
 
 
 def _single(numbers: Array) -> Array:
@@ -103,10 +105,10 @@ def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..
     numbers = Numbers(problem.inputs, radii, centres, shares)
     numbers = jax.tree.map(_single, numbers)
     leaves, structure = jax.tree.flatten(numbers)
-    footprint = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
+    footprint, shape = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
     size = starts * (footprint + 4 * sum(math.prod(block.shape) for block in layout.values()))
     check_memory("the search for one draw", 4 * size * workers(), "use fewer rows, narrower layers or less effort")
-    lanes = Lanes(climb, (how, program), numbers, size=size, rows=problem.rows, alone=problem.network.foreign)
+    lanes = Lanes(climb, (how, program), numbers, size=size, shape=shape, alone=problem.network.foreign)
 
     def run(batch: Batch) -> Found:
         outcome = lanes(batch)
