@@ -22,6 +22,7 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.run
 	$(BIN)/python benchmarks/tightness.py
+	$(BIN)/python benchmarks/speed.py
 
 # Built from a copy, so that no leftover of an earlier build gets in, and run where the checkout cannot be imported.
 check-wheel:

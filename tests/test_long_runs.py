@@ -60,7 +60,7 @@ radcomp.cli.main()"""
     )
     for other in ("--seed 1", "--rows 100", "--bound 2", "--draws 64"):
         assert "not from this data and these settings" in cli(COMMAND, out, other).err
-    assert "Resuming after 48 draws" in cli(COMMAND, out).err
+    assert "Resuming after 48 draws" in cli(COMMAND, out, "--force").err
     assert solved == [48, 64]
     np.testing.assert_array_equal(rc.load(out).values, rc.estimate(rc.Linear(), rc.digits()[0], **OPTIONS).values)
     before = out.read_bytes()
@@ -105,3 +105,12 @@ def test_running_out_of_device_memory_halves_the_chunk(monkeypatch, room):
     else:
         with pytest.raises(rc.InputError, match="one draw at a time"):
             rc.estimate(NET, X, draws=20)
+
+
+def test_part_of_an_enumeration_is_kept_but_is_no_result(tmp_path, solved):
+    arguments, options = (rc.Linear(), np.ones((6, 1))), {"chunk": 16, "out": tmp_path / "result"}
+    with pytest.raises(KeyboardInterrupt):
+        rc.estimate(*arguments, progress=interrupt, **options)
+    assert not (tmp_path / "result").exists()
+    assert rc.estimate(*arguments, **options).mean == pytest.approx(20 / 64)
+    assert solved == [0, 16, 32, 48]

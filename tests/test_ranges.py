@@ -78,3 +78,10 @@ def test_projected_ascent_solves_an_easy_problem(optimizer):
     est = rc.estimate(net, x, draws=DRAWS, solver=rc.ProjectedAscent(optimizer, steps=200, starts=2))
     assert np.all(est.values <= best * (1 + 1e-12))
     assert est.mean > 0.8 * best.mean()
+
+
+def test_many_rows_are_searched_in_blocks():
+    x, signs = sphere(17_000, 2), rademacher(7, np.arange(2), (17_000, 3))
+    best = np.linalg.norm(signs.swapaxes(1, 2) @ np.maximum(x @ circle(720).T, 0), axis=1).max(1) / signs[0].size
+    est = rc.estimate(rc.Projection(rc.FNN((8,)), 3, "joint", "shared"), x, signs=signs)
+    np.testing.assert_allclose(est.values, best, rtol=2e-3)

@@ -75,3 +75,9 @@ def test_the_gradient_in_the_points_matches_differences(function_class, shape):
 def test_bad_input(function_class, options, message):
     with pytest.raises(rc.InputError, match=message):
         rc.worst_case(function_class, 4, 2, **options)
+
+
+def test_a_model_with_a_fixed_leaf():
+    constraints = {"w": rc.Frobenius(1), "scale": rc.Fixed()}
+    model = rc.Model(lambda p, x: p["scale"] * x @ p["w"], {"w": np.ones(2), "scale": 3.0}, constraints)
+    assert rc.worst_case(model, 2, 2, steps=2).mean == pytest.approx(3 / np.sqrt(2), rel=1e-3)

@@ -100,8 +100,8 @@ class Embedding(Headed):
         network = Network(_features, (len(layout), control and control.network))
         inputs = {"x": pad_to(x, (base.rows, d)).T if base.rows > len(x) else x.T}
         if control:
-            tokens = control.inputs["x"][..., : base.rows if self.per_example() else 1]
-            inputs["control"] = control.inputs | {"x": tokens}
+            rows, tokens = base.rows if self.per_example() else 1, control.inputs["x"]
+            inputs["control"] = control.inputs | {"x": pad_to(tokens[..., :rows], (*tokens.shape[:-1], rows))}
         layout |= control.layout if control else {"a": Block((1,), self.embedding_bound)}
         return Trunk(network, layout, inputs, base.rows, base.width if base.layout else d + size)
 

@@ -181,10 +181,12 @@ class FNN(Headed):
         if not self.plain:
             return super().search(x, tools)
 
-        def lift(weights: Weights) -> Weights:
-            return self._lift(x.shape[1], {"W_1": weights["v"][:, None], "w": weights["sign"][:, None]})
+        d = x.shape[1]  # so that the search does not keep the data alive
 
-        is_everything = self.depth == 1 or x.shape[1] == 1 or self.widths[0] == 1
+        def lift(weights: Weights) -> Weights:
+            return self._lift(d, {"W_1": weights["v"][:, None], "w": weights["sign"][:, None]})
+
+        is_everything = self.depth == 1 or d == 1 or self.widths[0] == 1
         neuron = tools.neuron(x).lifted(lift, keeps_exact=is_everything)
         return best_of(neuron, *self.ascents(self._deeper(x, tools.effort), ONE_HEAD, tools))
 

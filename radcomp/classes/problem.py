@@ -68,7 +68,14 @@ class Problem:
     rows: int
     """The number of outputs per target. Those past the real data are padding and get the sign 0."""
 
+    @property
+    def splits_by_rows(self) -> bool:
+        """Whether any block of the rows of "x" can be run alone, as no other input has an axis of examples."""
+        others = [value for key, value in self.inputs.items() if key != "x"]
+        return not self.network.foreign and all(getattr(value, "ndim", None) == 1 for value in others)
+
 
 def padded(x: Array) -> Array:
     """``x`` with zero rows and zero features added, so that problems of similar size share a compiled program."""
-    return pad_to(x, (round_up(len(x), 32), *x.shape[1:-1], round_up(x.shape[-1], 8)))
+    shape = (round_up(len(x), 32), *x.shape[1:-1], round_up(x.shape[-1], 8))
+    return pad_to(x, shape) if x.size < 2**24 else x  # large data is not worth a copy

@@ -12,7 +12,6 @@ from radcomp.cli.output import fail, notice
 from radcomp.cli.runtime import use_compilation_cache
 from radcomp.errors import InputError
 
-
 COMMANDS = {
     "estimate": "Estimate the complexity of a class on data, beside its bounds.",
     "sweep": "Show how the complexity grows with a setting.",

@@ -21,7 +21,7 @@ from radcomp.errors import InputError
 @click.option("--chunk", type=click.IntRange(1), help="Draws to hold in memory, and to save, at a time.")
 @click.option("--out", type=click.Path(path_type=Path), help="Save a result file. The same command resumes it.")
 @click.option("--hash-only", is_flag=True, help="Keep only the hash of the data in that file.")
-@click.option("--force", is_flag=True, help="Start afresh, and replace that file if it exists.")
+@click.option("--force", is_flag=True, help="Replace that file if it holds a finished or another run.")
 @host_options
 @json_option
 def command(

@@ -13,6 +13,7 @@ from radcomp.bounds import Bound, least_proved, upper_bounds
 from radcomp.classes import FunctionClass
 from radcomp.classes.search import Symptom
 from radcomp.classes.witness import take
+from radcomp.display import Displayed
 from radcomp.errors import InputError, check_count, check_share
 from radcomp.estimation import limits
 from radcomp.estimation.job import Draws, Job
@@ -22,7 +23,7 @@ FAR_AHEAD = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(Displayed):
     """A bracket ``lower`` ≤ complexity ≤ ``upper``, and the draws behind it. Made by ``estimate`` or ``load``.
 
     Limits and bounds are computed on first use.
@@ -172,12 +173,7 @@ class Estimate:
 
         save(self, path, data=data)
 
-    def __repr__(self) -> str:
+    def _document(self) -> Any:
         from radcomp.report.estimate import document
 
-        return document(self).text()
-
-    def _repr_html_(self) -> str:
-        from radcomp.report.estimate import document
-
-        return document(self).html()
+        return document(self)

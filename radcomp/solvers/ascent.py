@@ -34,13 +34,13 @@ def _climb(plan: Plan, program: Program, numbers: Numbers, signs: Array, keys: A
 
     @partial(jax.jit, inline=True)  # traced once for all stages
     def look(point: Weights, signs: Array, clock: Clock) -> Probe:
-        def objective(point: Weights, heads: Weights) -> Array:
+        def objective(point: Weights, heads: Weights, numbers: Numbers, signs: Array) -> Array:
             return program.correlation(point | heads, numbers, signs, partial(_smoothed_relu, clock.smoothing))
 
         growth = jnp.where(clock.progress < 1, GROWTH**clock.progress, jnp.inf)
         point = {name: a * jnp.fmin(numbers.first_shares[name] * growth, 1) for name, a in point.items()}
-        best_heads = program.each("align", jax.grad(objective, 1)(point, heads))
-        value, gradient = jax.value_and_grad(objective)(point, best_heads)
+        best_heads = program.each("align", numbers.total(partial(jax.grad(objective, 1), point, heads), signs))
+        value, gradient = numbers.total(partial(jax.value_and_grad(objective), point, best_heads), signs)
         return Probe(value, program.each("direction", gradient), point | best_heads)
 
     def probe(point: Weights, clock: Clock, final: bool) -> Probe:

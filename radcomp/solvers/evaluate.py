@@ -24,7 +24,7 @@ class Evaluator:
     def __init__(self, problem: Problem, on_device: bool | None = None) -> None:
         self.network, self.inputs, self.fixed = problem.network, problem.inputs, fixed(problem.layout)
         self.on_device = not on_cpu() if on_device is None else on_device
-        by_rows = list(self.inputs) == ["x"] and not (self.network.foreign or self.on_device)
+        by_rows = problem.splits_by_rows and not self.on_device
         self.rows = min(BLOCK, problem.rows) if by_rows else problem.rows
         if self.on_device:
             with jax.enable_x64():
@@ -38,7 +38,9 @@ class Evaluator:
         for start in range(0, n, self.rows):
             rows = slice(start, start + self.rows)
             block = signs[:, rows]
-            total += _means(self.network, weights, {"x": self.inputs["x"][..., rows]}, block) * block.shape[1]
+            total += (
+                _means(self.network, weights, self.inputs | {"x": self.inputs["x"][..., rows]}, block) * block.shape[1]
+            )
         return total / n
 
     def _part(self, weights: Weights, signs: Array, step: int) -> Array:

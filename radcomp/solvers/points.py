@@ -9,13 +9,13 @@ import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.classes.problem import Network, Problem, Weights
-from radcomp.classes.witness import multiplied
+from radcomp.classes.witness import fixed, multiplied
 
 
 @partial(jax.jit, static_argnums=0)
-def _gradient(network: Network, weights: Weights, inputs: Any, signs: Array) -> Array:
+def _gradient(network: Network, weights: Weights, constants: Weights, inputs: Any, signs: Array) -> Array:
     def correlation(x: Array) -> Array:
-        return jnp.mean(signs * jax.vmap(lambda draw: network(draw, {**inputs, "x": x}))(weights))
+        return jnp.mean(signs * jax.vmap(lambda draw: network(constants | draw, {**inputs, "x": x}))(weights))
 
     return jax.grad(correlation)(inputs["x"])
 
@@ -26,5 +26,6 @@ def point_gradient(problem: Problem, weights: Weights, signs: Array) -> Array:
     Where those are the unique maximisers, it is also the gradient of the mean supremum (Danskin's theorem).
     """
     with jax.enable_x64(True):  # the weights have the caller's scale, which float32 may not hold
-        gradient = np.asarray(_gradient(problem.network, multiplied(weights), problem.inputs, signs.astype(float)))
+        arguments = (multiplied(weights), fixed(problem.layout), problem.inputs, signs.astype(float))
+        gradient = np.asarray(_gradient(problem.network, *arguments))
     return np.where(np.isfinite(gradient), gradient, 0).T

@@ -22,6 +22,7 @@ from radcomp.solvers.race import Outcome
 from radcomp.solvers.random import noise
 
 LARGEST = 1e12
+BLOCK, MANY_ROWS = 1024, 16384
 
 
 class Numbers(NamedTuple):
@@ -32,6 +33,21 @@ class Numbers(NamedTuple):
     centres: Weights
     first_shares: Weights
     """The share of each radius with which a search begins."""
+    blocks: Array | None = None
+    """For many rows, all of "x" in blocks of BLOCK rows on a new first axis. ``inputs`` then has only the first."""
+
+    def total(self, function: Callable[["Numbers", Array], Any], signs: Array) -> Any:
+        """``function(numbers, signs)``, which must add up over rows. A block at a time needs little memory."""
+        if self.blocks is None:
+            return function(self, signs)
+
+        def add(total: Any, block: tuple[Array, Array]) -> tuple[Any, None]:
+            part = function(self._replace(inputs=self.inputs | {"x": block[0]}), block[1])
+            return jax.tree.map(jnp.add, total, part), None
+
+        signs = signs.reshape(-1, BLOCK, *signs.shape[1:])
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, self, signs[0]))
+        return jax.lax.scan(add, zeros, (self.blocks, signs))[0]
 
 
 def _placed(point: Weights, radii: Weights, centres: Weights) -> Weights:
@@ -91,6 +107,14 @@ def _single(numbers: Array) -> Array:
     return np.asarray(array, np.float32, order="C")
 
 
+def _in_blocks(x: Array) -> Array:
+    blocks = np.zeros((-(-x.shape[-1] // BLOCK), *x.shape[:-1], BLOCK), np.float32)
+    for i, block in enumerate(blocks):
+        part = _single(x[..., i * BLOCK : (i + 1) * BLOCK])
+        block[..., : part.shape[-1]] = part
+    return blocks
+
+
 def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome], how: Hashable) -> Search:
     """A search by ``climb(how, program, numbers, signs, keys)``. Its float32 points are made feasible in float64."""
     centres = {key: block.centre for key, block in problem.layout.items() if block.centre is not None}
@@ -102,10 +126,12 @@ def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..
     shares = {
         key: min(block.first_radius or np.inf, block.radius) / (block.radius or 1) for key, block in layout.items()
     }
-    numbers = Numbers(problem.inputs, radii, centres, shares)
-    numbers = jax.tree.map(_single, numbers)
+    blocks = _in_blocks(problem.inputs["x"]) if problem.splits_by_rows and problem.rows > MANY_ROWS else None
+    inputs = problem.inputs if blocks is None else problem.inputs | {"x": blocks[0]}
+    numbers = jax.tree.map(_single, Numbers(inputs, radii, centres, shares, blocks))
     leaves, structure = jax.tree.flatten(numbers)
     footprint, shape = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
+    shape = shape if blocks is None else (len(blocks) * BLOCK, *shape[1:])
     size = starts * (footprint + 4 * sum(math.prod(block.shape) for block in layout.values()))
     check_memory("the search for one draw", 4 * size * workers(), "use fewer rows, narrower layers or less effort")
     lanes = Lanes(climb, (how, program), numbers, size=size, shape=shape, alone=problem.network.foreign)

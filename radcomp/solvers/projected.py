@@ -1,6 +1,7 @@
 """Projected gradient ascent with an optimiser of the caller's choice."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -43,7 +44,7 @@ def _climb(solver: ProjectedAscent, program: Program, numbers: Numbers, signs: A
 
     def climb(point: Weights, signs: Array) -> Any:
         def loss(point: Weights) -> Array:
-            return -program.correlation(point, numbers, signs) / signs.size
+            return -numbers.total(partial(program.correlation, point), signs) / signs.size
 
         def step(carry: Any, _: None) -> tuple[Any, Array]:
             point, state, best = carry

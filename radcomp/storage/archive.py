@@ -33,6 +33,12 @@ def to_json(value: Any) -> str:
     return json.dumps(strict(value), allow_nan=False, default=repr)
 
 
+def check_destination(path: Path) -> None:
+    """Fail before the work is done, not after."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written; name a file in a folder that exists and is writable.")
+
+
 @contextmanager
 def atomic(path: Location) -> Iterator[BinaryIO]:
     """A file that replaces ``path`` once it is whole and on disk. On any error, ``path`` stays as it was."""

@@ -1,7 +1,6 @@
 """A run that keeps each finished chunk beside its result file, and resumes from them."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,12 +13,6 @@ from radcomp.estimation.result import Estimate
 from radcomp.storage import archive, results
 
 CHUNK = "radcomp chunk"
-
-
-def check_destination(path: Path) -> None:
-    """Fail before the work is done, not after."""
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path} cannot be written; name a file in a folder that exists and is writable.")
 
 
 @dataclass
@@ -45,14 +38,19 @@ class Checkpoint:
     def plan(self) -> dict[str, Any]:
         return {"draws": self.total, "own_solver": not isinstance(self.job.solver, str)}
 
-    def _own(self, path: Path, kind: str) -> results.Stored:
+    def _own(self, path: Path, kind: str, force: bool) -> results.Stored | None:
+        """What ``path`` holds of this very job. Anything else is an error, unless it may be replaced."""
+        if not path.exists():
+            return None
         with contextlib.suppress(InputError):
             stored = results.read(path, kind)
             if stored.header.get("plan") == self.plan and stored.is_of(self.job):
                 return stored
+        if force:
+            return None
         raise InputError(
             f"{path.parent if kind == CHUNK else path} exists already, and is not from this data and these settings; "
-            "choose another name, or replace it with --force."
+            "choose another name, remove it, or replace it with --force."
         )
 
     def keep(self, draws: Draws) -> None:
@@ -64,13 +62,13 @@ class Checkpoint:
             archive.write(self.folder / f"{self.done}.npz", CHUNK, 1, header | {"solver": draws.solver}, arrays)
         self.parts.append(draws)
 
-    def recover(self) -> Estimate | None:
-        """Collect the draws of an earlier run, and give its result if it finished."""
-        stored = self._own(self.path, results.FORMAT) if self.path.exists() else None
+    def recover(self, force: bool) -> Estimate | None:
+        """Collect the draws of an earlier run of this job, and give its result if it finished."""
+        stored = self._own(self.path, results.FORMAT, force)
         if stored and not stored.header.get("unfinished"):
             return replace(stored.estimate, _job=self.job)
-        if (first := self.folder / "0.npz").exists():
-            self.parts.append(self._own(first, CHUNK).estimate._draws)
+        if first := self._own(self.folder / "0.npz", CHUNK, force):
+            self.parts.append(first.estimate._draws)
             while (path := self.folder / f"{self.done}.npz").exists():
                 with archive.reading(path, CHUNK, 1) as (header, arrays):
                     self.parts.append(results.draws_from_arrays(arrays, header["solver"]))
@@ -98,10 +96,8 @@ class Checkpoint:
         """Finish the job. On Ctrl-C, the draws so far are saved as a valid result before the interrupt goes on."""
         from radcomp.estimation.driver import run
 
-        check_destination(self.path)
-        if force:
-            self.clear()
-        elif finished := self.recover():
+        archive.check_destination(self.path)
+        if (finished := self.recover(force)) and not force:
             notice(f"{self.path} already holds this result.")
             self.clear()
             return finished
@@ -110,7 +106,7 @@ class Checkpoint:
         try:
             est = run(self.job, self.total, list(self.parts), keep=self.keep, **options)
         except KeyboardInterrupt:
-            if self.parts:
+            if self.parts and self.job.source != "enumerated":  # a part of an enumeration is no random sample
                 self.save(Estimate(self.job, Draws.joined(self.parts), False), unfinished=True)
                 notice(f"Saved the first {self.done} draws to {self.path}; the same command resumes.")
             raise

@@ -12,6 +12,7 @@ from radcomp.arrays import Array
 from radcomp.bounds import least_proved
 from radcomp.classes import Model, StoredModel
 from radcomp.classes.problem import Weights
+from radcomp.display import Displayed
 from radcomp.estimation.result import Estimate
 from radcomp.storage import definitions
 from radcomp.storage.archive import Location
@@ -25,8 +26,8 @@ NEEDS_CODE = (
 )
 
 
-@dataclass(frozen=True)
-class Verification:
+@dataclass(frozen=True, repr=False)
+class Verification(Displayed):
     """What ``verify`` found. It is true only if everything was checked and nothing differs."""
 
     differences: tuple[str, ...]
@@ -40,6 +41,11 @@ class Verification:
 
     def __bool__(self) -> bool:
         return self.verified
+
+    def _document(self) -> Any:
+        from radcomp.report.verification import document
+
+        return document("the file", self)
 
 
 def _differs(name: str, stored: Any, computed: Any, scale: float = 0.0, rtol: float = RTOL) -> Iterator[str]:

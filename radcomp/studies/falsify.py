@@ -14,10 +14,12 @@ from typing import Any
 import numpy as np
 
 from radcomp.classes.base import FunctionClass
+from radcomp.display import Displayed
 from radcomp.errors import InputError, check_count, check_share
 from radcomp.estimation.driver import Progress
 from radcomp.estimation.request import MOST_DRAWS, Formula
 from radcomp.estimation.result import Estimate
+from radcomp.storage.archive import check_destination
 from radcomp.studies.hunt import CLAIM, Case, Hunt, leaders
 from radcomp.studies.ranges import Point, Space, is_number, moved
 from radcomp.studies.worst_case import quotient
@@ -26,7 +28,7 @@ VALUES_ALONG = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Finding:
+class Finding(Displayed):
     """One case, measured with fresh signs. ``estimate`` lists the formula among its bounds as "conjecture"."""
 
     settings: Mapping[str, Any]
@@ -57,15 +59,10 @@ class Finding:
         """Write the class, the data, the witnesses and the formula's value as a file for ``verify``."""
         self.estimate.save(path)
 
-    def __repr__(self) -> str:
+    def _document(self) -> Any:
         from radcomp.report.falsify import finding_document
 
-        return finding_document(self).text()
-
-    def _repr_html_(self) -> str:
-        from radcomp.report.falsify import finding_document
-
-        return finding_document(self).html()
+        return finding_document(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +91,7 @@ class Growth:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LeastConstant:
+class LeastConstant(Displayed):
     """What the estimates force on C in "complexity ≤ C·formula". All its limits hold together at ``confidence``."""
 
     best: Finding
@@ -111,23 +108,20 @@ class LeastConstant:
         """Write the case that forces the constant as a file for ``verify``."""
         self.best.save(path)
 
-    def __repr__(self) -> str:
+    def _document(self) -> Any:
         from radcomp.report.falsify import constant_document
 
-        return constant_document(self).text()
-
-    def _repr_html_(self) -> str:
-        from radcomp.report.falsify import constant_document
-
-        return constant_document(self).html()
+        return constant_document(self)
 
 
 def _checked(confidence: float, trials: int, draws: int, out: Any) -> tuple[float, int, int]:
     """Options that are used only after the search are checked before it."""
-    if out is not None and (not isinstance(out, str | os.PathLike) or Path(out).is_dir()):
+    if not isinstance(out, str | os.PathLike | None):
         raise InputError(f"out is {out!r}; give the name of a file.")
-    if out is not None and not Path(out).parent.is_dir():
-        raise InputError(f"the folder {Path(out).parent} does not exist; create it, or give another out.")
+    if out is not None:
+        check_destination(Path(out))
+        if Path(out).exists():
+            raise InputError(f"{out} exists already; give another out, or replace it with the result's save method.")
     draws = check_count("draws", draws, most=MOST_DRAWS)
     return check_share("confidence", confidence, 0.999), check_count("trials", trials), draws
 

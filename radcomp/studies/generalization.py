@@ -17,6 +17,7 @@ from radcomp.classes.projection import Projection
 from radcomp.classes.surrogates import LOSSES, largest_loss
 from radcomp.classes.trained import enclose, is_network, origin
 from radcomp.data.convert import as_labels, with_rank
+from radcomp.display import Displayed
 from radcomp.errors import InputError, check_choice, check_real, check_share
 from radcomp.studies.guarantees import FARTHEST, Constants, Frequencies, Guarantee, hamming, ranking
 from radcomp.studies.radius_grid import on_grid
@@ -26,7 +27,7 @@ FREQUENCIES = ("limits", "plug-in")
 
 
 @dataclass(frozen=True, repr=False)
-class Generalization:
+class Generalization(Displayed):
     """The guarantees for one class, sample and loss. Each holds on its own; none rests on a searched estimate."""
 
     function_class: FunctionClass
@@ -61,15 +62,10 @@ class Generalization:
             "guarantees": guarantees,
         }
 
-    def __repr__(self) -> str:
+    def _document(self) -> Any:
         from radcomp.report.generalization import document
 
-        return document(self).text()
-
-    def _repr_html_(self) -> str:
-        from radcomp.report.generalization import document
-
-        return document(self).html()
+        return document(self)
 
 
 class Reach(NamedTuple):

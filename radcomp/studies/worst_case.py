@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,8 +18,12 @@ from radcomp.solvers.points import point_gradient
 
 SCOUT_DRAWS, STEP_DRAWS, JUDGE_DRAWS = 32, 64, 256
 """The draws for a first look at a candidate, for a step of the ascent, and for a choice between finalists."""
-UNEVEN = "uneven"
-"""Random directions with norms 1, 1/4, 1/9, …, for formulas that mistake a typical norm for the largest."""
+RESHAPED: dict[str, Callable[[Array], Array]] = {
+    "hypercube": lambda x: np.sign(x) / math.sqrt(x.shape[-1]),
+    "uneven": lambda x: (x.T / np.arange(1, len(x) + 1) ** 2).T,
+}
+"""More families, made from spherical data: corners of a cube strain ℓ1 classes, and norms 1, 1/4, 1/9, … strain
+formulas that mistake a typical norm for the largest."""
 MOST_DIFFERENCES = 512
 """The most entries of the data in which a formula is differentiated. Past that it only judges the result."""
 
@@ -73,13 +78,10 @@ class DataSearch:
         """The families that exist at this size and suit the class, the best first."""
         samples: list[Sample] = []
         errors = []
-        for family in (*FAMILIES, UNEVEN) if self.formula else FAMILIES:
+        for family in (*FAMILIES, *RESHAPED):
             try:
-                x = self.radius * synthetic(
-                    "spherical" if family == UNEVEN else family, n, d, tokens=tokens, seed=self.seed
-                )
-                if family == UNEVEN:
-                    x = (x.T / np.arange(1, n + 1) ** 2).T
+                x = synthetic(family if family in FAMILIES else "spherical", n, d, tokens=tokens, seed=self.seed)
+                x = self.radius * RESHAPED.get(family, np.asarray)(x)
                 if not any(np.array_equal(x, sample.x) for sample in samples):
                     samples.append(self.judged(x, family, draws))
             except InputError as error:

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from radcomp.bounds import Bound
+from radcomp.display import Displayed
 from radcomp.errors import check_count, check_share
 from radcomp.estimation.result import Estimate
 from radcomp.studies.audit import complexities, risks
@@ -50,21 +52,16 @@ class Check:
 
 
 @dataclass(frozen=True, repr=False)
-class Audit:
+class Audit(Displayed):
     checks: tuple[Check, ...]
     confidence: float
     """The level at which all the lower limits hold together."""
     measurements: int
 
-    def __repr__(self) -> str:
+    def _document(self) -> Any:
         from radcomp.report.audit import document
 
-        return document(self).text()
-
-    def _repr_html_(self) -> str:
-        from radcomp.report.audit import document
-
-        return document(self).html()
+        return document(self)
 
 
 def _strain(found: Measurement) -> float:
