@@ -133,3 +133,12 @@ def test_the_command_line(cli, tmp_path, monkeypatch, flags, expected):
     np.save("t.npy", sphere(1797, 2, 2))
     assert expected in cli("estimate digits --rows 30 --draws 2 --json --out result", flags).json["class"]
     assert cli("verify result").code == 0
+
+
+def test_rounding_on_top_of_a_baseline_is_neither_complexity_nor_its_absence():
+    single = rc.estimate(rc.Finite(), np.random.default_rng(0).normal(size=(3000, 1)))
+    assert single.lower == single.upper == 0
+    loss = rc.HammingLoss(rc.Linear(), LABELS[:6])
+    truth = 1e-27 * rc.estimate(loss, 1e-3 * X[:6]).mean
+    tiny = rc.estimate(loss, 1e-30 * X[:6])
+    assert tiny.lower <= truth <= tiny.upper < 2 * truth

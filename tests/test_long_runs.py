@@ -114,3 +114,24 @@ def test_part_of_an_enumeration_is_kept_but_is_no_result(tmp_path, solved):
     assert not (tmp_path / "result").exists()
     assert rc.estimate(*arguments, **options).mean == pytest.approx(20 / 64)
     assert solved == [0, 16, 32, 48]
+
+
+def test_chunks_of_two_runs_never_mix_and_a_damaged_one_is_solved_again(tmp_path, cli, solved, monkeypatch):
+    out, parts, solve = tmp_path / "result", tmp_path / "result.parts", Worker.solve
+
+    def crash(first, flags):
+        with monkeypatch.context() as patch:
+            patch.setattr(Worker, "solve", lambda self, k: 1 / 0 if k[0] == first else solve(self, k))
+            with pytest.raises(ZeroDivisionError):
+                cli(COMMAND, out, flags)
+
+    expected = cli(COMMAND, out, "--json").json["values"]
+    crash(64, "--bound 100 --force")
+    assert "already holds" in cli(COMMAND, out, "--hash-only").err
+    assert len(list(parts.iterdir())) == 4  # the other run's work is still there
+    assert "hash" in cli("verify", out).err
+    crash(48, "--force")
+    (parts / "32.npz").write_bytes(b"PK")
+    solved.clear()
+    assert cli(COMMAND, out, "--force --json").json["values"] == expected
+    assert solved == [32, 48, 64]

@@ -117,3 +117,14 @@ def test_the_version_1_file_opens_extends_and_verifies_without_jax():
     assert est.extend(2).draws == 18
     code = "import sys; sys.modules['jax'] = sys.modules['scipy'] = None; import radcomp.cli; radcomp.cli.main()"
     assert subprocess.run([sys.executable, "-c", code, "verify", VERSION_1], check=False).returncode == 0
+
+
+def test_verify_recomputes_a_closed_form(saved):
+    rc.estimate(rc.Linear(), sphere(3, 2)).save(saved)
+    alter(saved, lambda _, arrays: [arrays[name].fill(0) for name in ("values", "witness/w")])
+    assert "supremum 0" in rc.verify(saved).differences[0]
+
+
+def test_honest_files_with_cancellation_or_a_clashing_name_verify(saved):
+    rc.estimate(rc.Kernel(), 1e-4 * sphere(40, 2), bounds={"kernel/trace": lambda *_: 0.01}).save(saved)
+    assert "Verified" in repr(rc.verify(saved))

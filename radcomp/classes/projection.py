@@ -24,7 +24,8 @@ class Projection(FunctionClass):
     Args:
         base: The class of each f_j. ``Linear`` means fixed features, which may be (n, d) or (n, c, d).
         targets: c.
-        heads: "separate" (‖w_j‖ ≤ Λ each, as in the paper's text), "shared" (one w) or "joint" (‖W‖_F ≤ Λ).
+        heads: "separate" (‖w_j‖ ≤ Λ each, as in the paper's text), "shared" (one w) or "joint" (‖W‖_F ≤ Λ;
+            for an ℓp head, the ℓp norm of all the entries).
         trunk: "separate" (hidden layers for each target) or "shared" (one set for all).
     """
 

@@ -31,6 +31,9 @@ class Worker:
         unit = function_class.scaled(job.x)
         self.job, self.factors = job, unit.factors
         self.evaluate, self.baseline = Evaluator(function_class.problem(job.x)), function_class.baseline(job.x)
+        # Outputs that differ from f₀'s by less than its rounding say nothing about the supremum.
+        offset = np.abs(self.baseline).max()
+        self.resolvable = not (offset and 0 < np.max(function_class.output_bounds(job.x)) < 1e-6 * offset)
         self.member = function_class.member(job.x)
         self.search = choose_solver(job.solver, job.effort).prepare(unit.function_class, unit.x)
 
@@ -46,7 +49,8 @@ class Worker:
         symptoms[~np.isfinite(values), Symptom.NON_FINITE] = 1
         for name, array in weights.items():
             array[failed] = self.member.get(name, 0)
-        return Draws(np.where(failed, baselines, values), baselines, found.exact, symptoms, weights, self.search.name)
+        exact = found.exact & np.isfinite(values) & self.resolvable
+        return Draws(np.where(failed, baselines, values), baselines, exact, symptoms, weights, self.search.name)
 
     def solve(self, numbers: Array) -> Draws:
         job = self.job

@@ -26,10 +26,11 @@ def _sum_norms(job: Job, count: int, *, fresh: bool) -> Array:
 
 
 def lower(job: Job, draws: Draws) -> float:
-    mean, delta = float(draws.values.mean()), 1 - job.confidence
+    """Where values are small differences on top of a large baseline, their rounding must not count as complexity."""
+    mean, delta, noise = float(draws.values.mean()), 1 - job.confidence, 1e-12 * float(np.abs(draws.baselines).max())
     if job.source == "enumerated":
-        return mean
-    excess, floor = np.maximum(draws.values - draws.baselines, 0), job.function_class.linear_floor()
+        return mean if mean > 1e6 * noise else max(mean - noise, 0.0)
+    excess, floor = np.maximum(draws.values - draws.baselines - noise, 0), job.function_class.linear_floor()
     if not floor or job.gaussian:
         return lower_limit(excess, delta)
     rest = np.maximum(excess - floor * _sum_norms(job, len(draws), fresh=False), 0)
@@ -43,7 +44,7 @@ def upper(job: Job, draws: Draws, *, fixed: bool) -> float:
     if not draws.exact.all():
         return math.inf
     if job.source == "enumerated":
-        return float(draws.values.mean())
+        return max(float(draws.values.mean()), 0.0)
     sizes = job.function_class.output_bounds(job.x)
     if job.absolute:
         sizes = sizes + np.abs(job.function_class.baseline(job.x))
@@ -51,4 +52,4 @@ def upper(job: Job, draws: Draws, *, fixed: bool) -> float:
         return math.inf
     spread = l2_norm(np.broadcast_to(sizes, job.shape)) / job.size
     margin = upper_margin(spread, len(draws), 1 - job.confidence, fixed=fixed)
-    return float((draws.values - draws.baselines).mean()) + margin
+    return max(float((draws.values - draws.baselines).mean()), 0.0) + margin

@@ -72,6 +72,8 @@ def plan(
     shape = function_class.sign_shape(x)
     check_count("the number of signs in a draw, rows times targets,", math.prod(shape), most=limits.SIGNS)
     rtol = None if rtol is None else check_share("rtol", rtol, 0.05)
+    if signs is not None and draws not in (None, len(signs := as_signs(signs, shape))):
+        raise InputError(f"draws is {draws}, but signs holds {len(signs)}; drop draws, or slice signs.")
     draws = (DRAWS_UNDER_RTOL if rtol else DRAWS) if draws is None else check_count("draws", draws, most=MOST_DRAWS)
     source = _source(math.prod(shape), draws, exhaustive, {"signs": signs, "rtol": rtol, "gaussian": gaussian or None})
     if effort != 1 and not isinstance(solver, str | None):
@@ -82,7 +84,7 @@ def plan(
         function_class,
         x,
         source,
-        given=None if signs is None else as_signs(signs, shape),
+        given=signs,
         seed=check_count("seed", seed, 0),
         gaussian=bool(gaussian),
         absolute=bool(absolute),
@@ -142,6 +144,8 @@ def estimate(
     chunk = None if chunk is None else check_count("chunk", chunk)
     if out is None:
         return run(job, total, chunk=chunk, progress=progress)
+    if not isinstance(job.solver, str):
+        raise InputError("out cannot tell your own solver's runs apart to resume them; use the result's save method.")
     from radcomp.storage.checkpoints import Checkpoint
 
     return Checkpoint(Path(out), job, total, writes=jax.process_index() == 0).run(chunk=chunk, progress=progress)

@@ -4,6 +4,7 @@ import math
 import operator
 import os
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -93,15 +94,20 @@ class Estimate(Displayed):
     @property
     def upper(self) -> float:
         """The least proved bound or upper confidence limit, and infinity if there is none."""
-        proved = least_proved(self.bounds)
-        return self.mean if self.exhaustive and self.exact else min(proved, self._upper_limit)
+        return self._upper_with(self.bounds)
+
+    def _upper_with(self, bounds: Iterable[Bound]) -> float:
+        return self._upper_limit if self.exhaustive and self.exact else min(least_proved(bounds), self._upper_limit)
 
     @cached_property
     def bounds(self) -> tuple[Bound, ...]:
         """All bounds that apply, the least first, each with its verdict."""
-        job, bounds = self._job, [Bound(name, value, False) for name, value in self._job.claims.items()]
+        job = self._job
+        bounds: list[Bound] = []
         if job.function_class.symmetric or not job.absolute:
             bounds += upper_bounds(job.function_class, job.x, gaussian=job.gaussian)
+        taken = {bound.name for bound in bounds}
+        bounds += [Bound(f"{name} (yours)" if name in taken else name, v, False) for name, v in job.claims.items()]
         judged = tuple(bound.judged(self.lower) for bound in sorted(bounds, key=lambda bound: bound.value))
         if alarm := self._alarm(judged):
             warnings.warn(alarm, RuntimeWarning, stacklevel=3)

@@ -16,6 +16,7 @@ import numpy as np
 from radcomp.arrays import Array
 from radcomp.errors import InputError
 
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, LookupError, TypeError, AttributeError)
 Location = str | os.PathLike[str]
 
 
@@ -84,6 +85,6 @@ def reading(path: Location, kind: str, version: int) -> Iterator[tuple[dict[str,
         yield header, arrays
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except DAMAGE as error:
         cause = f"{type(error).__name__}: {error}"
         raise InputError(f"{path} is truncated or damaged ({cause}); copy it again, or repeat the run.") from None

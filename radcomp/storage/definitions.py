@@ -85,11 +85,15 @@ def _gram(kernel: str, gamma: float, degree: int, offset: float, d: int, data: b
     return np.array([np.exp(-gamma * ((x - row) ** 2).sum(1)) for row in x])
 
 
+def kernel_matrix(cls: Any, x: Array) -> Array:
+    gamma = 1 / x.shape[1] if cls.gamma is None else cls.gamma
+    if cls.kernel == "precomputed":
+        return x
+    return _gram(cls.kernel, gamma, cls.degree, cls.offset, x.shape[1], x.tobytes())
+
+
 def _kernel(cls: Any, weights: Weights, x: Array) -> Array:
-    gamma, alpha = 1 / x.shape[1] if cls.gamma is None else cls.gamma, weights["alpha"]
-    gram = (
-        x if cls.kernel == "precomputed" else _gram(cls.kernel, gamma, cls.degree, cls.offset, x.shape[1], x.tobytes())
-    )
+    alpha, gram = weights["alpha"], kernel_matrix(cls, x)
     rounding = 1e-15 * (np.abs(alpha) @ np.sqrt(np.abs(gram.diagonal()))) ** 2
     if not alpha @ (scores := gram @ alpha) <= (cls.bound * (1 + SLACK)) ** 2 + rounding:
         raise Infeasible(f"alpha has norm {np.sqrt(alpha @ scores):.10g}, over its bound {cls.bound:.10g}")
@@ -186,3 +190,17 @@ DEFINITIONS: dict[str, Callable[[Any, Weights, Array], Array]] = {
 
 def outputs(cls: Any, weights: Weights, x: Array) -> Array:
     return DEFINITIONS[cls.kind](cls, weights, x)
+
+
+def supremum(cls: Any, signs: Array, x: Array) -> float | None:
+    """The largest Σ signs · outputs, for the classes in which it is a dual norm or a plain maximum."""
+    if cls.kind == "finite":
+        return float((signs @ x).max())
+    linear, heads = (cls.base, cls.heads) if cls.kind == "projection" else (cls, "separate")
+    if linear.kind != "linear":
+        return None
+    columns = signs.reshape(len(x), -1).astype(np.float64)
+    sums = columns.T @ x if x.ndim == 2 else np.einsum("nc,ncd->cd", columns, x)
+    q = math.inf if linear.p == 1 else 1 / (1 - 1 / linear.p)
+    parts = {"separate": sums, "shared": [sums.sum(0)], "joint": [sums]}[heads]
+    return linear.bound * sum(_norm(part, "Lp", q, None) for part in parts)

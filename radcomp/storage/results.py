@@ -5,6 +5,7 @@ import math
 import platform
 from dataclasses import replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,8 @@ def draws_to_arrays(draws: Draws) -> dict[str, Array]:
 
 def draws_from_arrays(arrays: dict[str, Array], solver: str) -> Draws:
     weights = {name.removeprefix("witness/"): a for name, a in arrays.items() if name.startswith("witness/")}
+    if not len(arrays["values"]):
+        raise ValueError("it holds no draws")
     if len({len(array) for array in (*weights.values(), *(arrays[name] for name in PER_DRAW))}) != 1:
         raise ValueError("its arrays disagree on the number of draws")
     return Draws(**{name: arrays[name] for name in PER_DRAW}, weights=weights, solver=solver)
@@ -58,6 +61,7 @@ def draws_from_arrays(arrays: dict[str, Array], solver: str) -> Draws:
 
 def save(est: Estimate, path: Location, *, data: bool = True, extra: dict[str, Any] | None = None) -> None:
     """``extra`` holds more entries for the header."""
+    archive.check_destination(Path(path))
     arrays = draws_to_arrays(est._draws) | ({"x": est.x} if data else {})
     versions = {"radcomp": __version__, "python": platform.python_version()}
     header = describe(est._job, arrays) | {
@@ -95,8 +99,10 @@ class Stored(NamedTuple):
             return False
         if not classes.same(job.function_class.storable(job.x), est.function_class):
             return False
+        if not np.array_equal(job.given, est._job.given):  # type: ignore[arg-type]
+            return False
         if not isinstance(job.function_class, Model):
-            return np.array_equal(job.given, est._job.given)  # type: ignore[arg-type]
+            return True
         value = np.mean(job.signs([0])[0] * job.function_class.outputs(est.witness(0), job.x))
         return math.isclose(abs(value), abs(est.values[0]), rel_tol=1e-5)
 
@@ -104,6 +110,7 @@ class Stored(NamedTuple):
 def read(path: Location, kind: str = FORMAT) -> Stored:
     """The first chunk of an unfinished run is of another ``kind``, and has no conclusions yet."""
     with archive.reading(path, kind, VERSION) as (header, arrays):
+        header["data"] = {key: header["data"][key] for key in ("shape", "sha256")}
         settings = {name: header["settings"][name] for name in (*SETTINGS, "solver")}
         check_choice("the file's source of signs", settings["source"], ("random", "enumerated", "given"))
         check_count("the file's seed", settings["seed"], 0)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from radcomp.arrays import Array
-from radcomp.bounds import least_proved
 from radcomp.classes import Model, StoredModel
 from radcomp.classes.problem import Weights
 from radcomp.display import Displayed
@@ -82,9 +81,16 @@ def _draws(est: Estimate, model: Model | None) -> Iterator[str]:
                 continue
             signs = est.signs(i)
             value, scale = float(np.mean(signs * outputs)), roughness * float(np.abs(outputs).max())
-        except (definitions.Infeasible, ValueError, LookupError) as error:
+        except (definitions.Infeasible, ValueError, LookupError, OverflowError) as error:
             yield f"witness {i} is not in the class: {error}."
             return
+        if cls.kind == "kernel":  # its outputs can be small differences of large terms
+            scale = float(
+                np.abs(draws.weights["alpha"][i]).sum() * definitions.kernel_matrix(cls, job.x).diagonal().max()
+            )
+        if draws.exact[i] and (best := definitions.supremum(cls, signs, job.x)) is not None:
+            best = max(best, definitions.supremum(cls, -signs, job.x) or 0) if job.absolute else best
+            yield from _differs(f"supremum {i}", float(draws.values[i]), best / job.size, scale)
         offset = 0.0 if job.absolute else float(np.mean(signs * baseline))
         yield from _differs(f"value {i}", float(draws.values[i]), abs(value) if job.absolute else value, scale)
         yield from _differs(f"baseline {i}", float(draws.baselines[i]), offset, scale)
@@ -102,7 +108,7 @@ def _conclusions(est: Estimate, header: dict[str, Any]) -> Iterator[str]:
             yield from _differs(f"bound {bound.name}", stored.get("value"), bound.value, rtol=1e-6)
         for verdict in ("proved", "refuted"):
             yield from _differs(f"{verdict} for {bound.name}", stored.get(verdict), getattr(bound, verdict))
-    upper = est.mean if est.exhaustive and est.exact else min(least_proved(listed), est._upper_limit)
+    upper = est._upper_with(listed)
     scale = float(np.abs(est.values).max())
     for name, value in {"mean": est.mean, "stderr": est.stderr, "lower": est.lower}.items():
         yield from _differs(name, header["summary"].get(name), value, scale)
@@ -112,7 +118,8 @@ def _conclusions(est: Estimate, header: dict[str, Any]) -> Iterator[str]:
 def _assumptions(est: Estimate) -> Iterator[str]:
     if est._job.source == "given":
         yield "The signs are the caller's own; the limits assume that they are independent and uniform."
-    if est.exact and est._upper_limit <= est.upper:
+    trusted = est.exact and definitions.supremum(est.function_class, est.signs(0), est.x) is None
+    if trusted and est._upper_limit <= est.upper:
         yield "The upper end rests on the solver's word that each value is the supremum; a witness cannot show that."
     if est._job.claims:
         yield f"The values of the caller's own bounds ({', '.join(est._job.claims)}) are taken from the file."
