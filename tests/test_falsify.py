@@ -180,7 +180,7 @@ def test_least_constant_sees_growth_that_needs_room():
         ({"ranges": {"n": (1.0, 9.0)}}, "whole number"),
         ({"ranges": {"bound": (-2, -1)}}, "were skipped, the first as bound is -2"),
         ({"confidence": 1}, "confidence is 1"),
-        ({"out": "no/such/folder.npz"}, "does not exist"),
+        ({"out": "no/such/folder.npz"}, "folder that exists"),
     ],
 )
 def test_bad_input(changes, message):
