@@ -96,10 +96,10 @@ def _footprint(
 
 
 def _single(numbers: Array) -> Array:
-    """Real numbers in float32, and indices as they are."""
+    """Real numbers in float32, and indices in the integers that JAX is set to use."""
     array = np.asarray(numbers)
     if array.dtype.kind != "f":
-        return array
+        return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
     if (size := max(array.max(), -array.min())) > LARGEST:
         raise InputError(
             f"this class is searched in float32, where {size:.3g} is too large; rescale the data or bounds."
