@@ -78,11 +78,9 @@ def run(
 
     Each finished chunk is handed to ``keep``.
     """
-    parts, worker, chunk = (
-        list(earlier),
-        Worker(job),
-        min(chunk or chunk_size(job.size * (32 if job.gaussian else 1)), total),
-    )
+    parts, worker = list(earlier), Worker(job)
+    bytes_per_sign = 32 if job.gaussian else 1  # a normal number is made from several float64 temporaries
+    chunk = min(chunk or chunk_size(job.size * bytes_per_sign), total)
     done, halvings = sum(map(len, parts)), 0
     if jax.process_count() > 1:
         multihost_utils.assert_equal(

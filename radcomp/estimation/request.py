@@ -72,7 +72,8 @@ def plan(
     shape = function_class.sign_shape(x)
     check_count("the number of signs in a draw, rows times targets,", math.prod(shape), most=limits.SIGNS)
     rtol = None if rtol is None else check_share("rtol", rtol, 0.05)
-    if signs is not None and draws not in (None, len(signs := as_signs(signs, shape))):
+    signs = None if signs is None else as_signs(signs, shape)
+    if signs is not None and draws not in (None, len(signs)):
         raise InputError(f"draws is {draws}, but signs holds {len(signs)}; drop draws, or slice signs.")
     draws = (DRAWS_UNDER_RTOL if rtol else DRAWS) if draws is None else check_count("draws", draws, most=MOST_DRAWS)
     source = _source(math.prod(shape), draws, exhaustive, {"signs": signs, "rtol": rtol, "gaussian": gaussian or None})

@@ -10,7 +10,7 @@ from radcomp.errors import InputError, check_count
 from radcomp.estimation.request import Formula, estimate
 from radcomp.estimation.result import Estimate
 from radcomp.studies.ranges import Point, Space, moved
-from radcomp.studies.worst_case import JUDGE_DRAWS, SCOUT_DRAWS, DataSearch, Sample, rank
+from radcomp.studies.worst_case import JUDGE_DRAWS, SCOUT_DRAWS, Candidate, DataSearch, rank
 
 CLAIM = "conjecture"
 """The formula's name among the bounds of an estimate."""
@@ -21,7 +21,7 @@ class Case(NamedTuple):
     point: Point
     settings: dict[str, Any]
     search: DataSearch
-    sample: Sample
+    sample: Candidate
 
     @property
     def shape(self) -> tuple[int, int, int | None]:

@@ -40,7 +40,7 @@ def search_seed(seed: int, number: int) -> int:
     return (seed + (number + 1) * 0x9E3779B97F4A7C15) % 2**63
 
 
-class Sample(NamedTuple):
+class Candidate(NamedTuple):
     """Candidate data. Its score steers the search and is never reported."""
 
     x: Array
@@ -66,17 +66,17 @@ class DataSearch:
     def _claim(self, x: Array) -> float:
         return 1.0 if self.formula is None else claimed("formula", self.formula, self.function_class, x)
 
-    def _scored(self, est: Estimate, origin: str) -> Sample:
+    def _scored(self, est: Estimate, origin: str) -> Candidate:
         score = quotient(max(est.mean - 2 * est.stderr, 0), self._claim(est.x))
-        return Sample(est.x, origin, score, est.exhaustive)
+        return Candidate(est.x, origin, score, est.exhaustive)
 
-    def judged(self, x: Array, origin: str, draws: int = JUDGE_DRAWS) -> Sample:
+    def judged(self, x: Array, origin: str, draws: int = JUDGE_DRAWS) -> Candidate:
         """All candidates meet the same signs, so that their differences are less noisy than their scores."""
         return self._scored(estimate(self.function_class, x, draws=draws, seed=search_seed(self.seed, 0)), origin)
 
-    def families(self, n: int, d: int, tokens: int | None, draws: int) -> list[Sample]:
+    def families(self, n: int, d: int, tokens: int | None, draws: int) -> list[Candidate]:
         """The families that exist at this size and suit the class, the best first."""
-        samples: list[Sample] = []
+        samples: list[Candidate] = []
         errors = []
         for family in (*FAMILIES, *RESHAPED):
             try:
@@ -109,7 +109,7 @@ class DataSearch:
         direction = direction / (np.abs(direction).max() or 1)
         return direction / (row_norms(direction).max() or 1)
 
-    def climbed(self, start: Sample, steps: int) -> Sample:
+    def climbed(self, start: Candidate, steps: int) -> Candidate:
         """Projected gradient ascent on the points. Each step has new signs, or the points would learn the old ones."""
         x, best, origin = start.x, start, f"gradient ascent from {start.origin}"
         with contextlib.suppress(InputError):  # the points may leave the domain of the class or of the formula
@@ -124,7 +124,7 @@ class DataSearch:
             best = ranked([best, self.judged(x, origin)])[0]
         return best
 
-    def best(self, n: int, d: int, tokens: int | None, steps: int) -> Sample:
+    def best(self, n: int, d: int, tokens: int | None, steps: int) -> Candidate:
         """Symmetric families are often stationary points, so the ascent also starts from random data."""
         samples = self.families(n, d, tokens, JUDGE_DRAWS)
         starts = [samples[0], *(sample for sample in samples[1:] if sample.origin == "spherical")]
@@ -136,7 +136,7 @@ def rank(score: float) -> float:
     return -float(f"{score:.10g}")
 
 
-def ranked(samples: list[Sample]) -> list[Sample]:
+def ranked(samples: list[Candidate]) -> list[Candidate]:
     return sorted(samples, key=lambda sample: rank(sample.score))
 
 

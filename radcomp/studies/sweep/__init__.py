@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from radcomp.classes import FunctionClass
+from radcomp.classes import FunctionClass, Projection
 from radcomp.classes.pytrees import packed
 from radcomp.errors import InputError, check_count, check_share
 from radcomp.estimation.driver import run
@@ -32,11 +32,10 @@ NO_TRANSFER = "The data and norms are held fixed. The signs are random, so no su
 
 
 def _couplings(function_class: FunctionClass) -> Iterator[str]:
-    for name, value in function_class.settings().items():
-        if name == "heads":
-            yield value
-        elif isinstance(value, FunctionClass):
-            yield from _couplings(value)
+    if isinstance(function_class, Projection):
+        yield function_class.heads
+    for inner in function_class._inner().values():
+        yield from _couplings(inner)
 
 
 def _row(est: Estimate) -> dict[str, Any]:
