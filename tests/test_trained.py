@@ -88,6 +88,55 @@ def test_scikit_learn():
         rc.smallest_class(MLPRegressor())
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_exponential_output_is_refused_and_the_advice_gives_its_logarithm():
+    mlp = MLPRegressor(loss="poisson", hidden_layer_sizes=(5,), max_iter=5, random_state=0).fit(X, abs(X[:, 0]))
+    with pytest.raises(rc.InputError, match=r"applies 'exp' to its output.*give \[\(w.T, b\) for"):
+        rc.smallest_class(mlp)
+    pairs = [(w.T, b) for w, b in zip(mlp.coefs_, mlp.intercepts_, strict=True)]
+    assert_smallest(rc.smallest_class(pairs, activation="relu"), pairs, np.log(mlp.predict(X)))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "names"),
+    [
+        ((4, 8, 4, 8, 4, 1), "0 2 4 6 8"),
+        ((4, 8, 4, 8, 4, 1), "up1 down1 up2 down2 out"),
+        ((4, 8, 4, 8, 4, 1), "blocks.0.up blocks.0.down blocks.1.up blocks.1.down head"),
+        ((4, 8, 4, 8, 4, 1), "0 2.0 4 6.0 8"),
+        ((4, 4, 4, 1), "0 1.0 2"),
+        ((4, 5, 6, 7, 1), "fc1_enc fc2_enc fc1_dec fc2_dec"),
+    ],
+)
+def test_numbers_and_shapes_settle_the_order(tmp_path, sizes, names):
+    pairs = network(*sizes)
+    state = state_dict(pairs, names.split())
+    save_file(state, tmp_path / "m.safetensors")
+    np.savez(tmp_path / "m.npz", **state)
+    for weights in (state, dict(reversed(state.items())), tmp_path / "m.safetensors", tmp_path / "m.npz"):
+        assert rc.smallest_class(weights, activation="relu") == rc.smallest_class(pairs)
+
+
+@pytest.mark.parametrize("names", ["one two three four five", "encoder.0 encoder.2 decoder.0 decoder.2 head"])
+def test_the_order_of_the_keys_decides_what_is_left_open(tmp_path, names):
+    pairs = network(4, 8, 4, 8, 4, 1)
+    state = state_dict(pairs, names.split())
+    save_file(state, tmp_path / "m.safetensors")
+    np.savez(tmp_path / "m.npz", **state)
+    for weights in (state, tmp_path / "m.npz"):
+        with pytest.warns(UserWarning, match=f"several orders of the layers, and '{names.split()[0]}.weight'"):
+            assert rc.smallest_class(weights, activation="relu") == rc.smallest_class(pairs)
+    with pytest.raises(rc.InputError, match="do not settle their order"):
+        rc.smallest_class(tmp_path / "m.safetensors")
+
+
+def test_a_file_with_no_order_keeps_numbered_layers_together(tmp_path):
+    pairs = network(4, 4, 4, 1)
+    save_file(state_dict(pairs, ["stem", "fc1", "fc2"]), tmp_path / "m.safetensors")
+    with pytest.warns(UserWarning, match="several orders"):
+        assert rc.smallest_class(tmp_path / "m.safetensors", activation="relu") == rc.smallest_class(pairs)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, ml_dtypes.bfloat16])
 def test_safetensors_in_numerical_order(tmp_path, dtype):
     pairs = [(w.astype(dtype), b.astype(dtype)) for w, b in network(*[3] * 13)]
@@ -170,6 +219,13 @@ def test_bad_files(tmp_path):
     np.savez(tmp_path / "m.npz", state=state)
     with pytest.raises(rc.InputError, match=r"'state' in .* not a plain array"):
         rc.smallest_class(tmp_path / "m.npz")
+    with (tmp_path / "m.npz").open("wb") as file:
+        np.save(file, X)
+    with pytest.raises(rc.InputError, match=r"is not a \.npz file"):
+        rc.smallest_class(tmp_path / "m.npz")
+    save_file({"0.weight": X.astype(np.complex64)}, tmp_path / "m.safetensors")
+    with pytest.raises(rc.InputError, match="has the type C64; save it as float32"):
+        rc.smallest_class(tmp_path / "m.safetensors")
 
 
 def test_no_framework_is_imported():
