@@ -1,15 +1,14 @@
 """The ``radcomp`` command. Commands import JAX only when they run, so that ``--help`` is instant."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 import click
 
 from radcomp import __version__
-from radcomp.cli.output import fail, notice
-from radcomp.cli.runtime import use_compilation_cache
+from radcomp.cli.output import fail
+from radcomp.cli.runtime import plain_warnings, use_compilation_cache
 from radcomp.errors import InputError
 
 COMMANDS = {
@@ -44,11 +43,10 @@ def group() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 on a failed verification and 2 on bad input."""
-    if arguments is None:  # the process is ours
-        use_compilation_cache()
+    process_is_ours = arguments is None
+    cache = use_compilation_cache() if process_is_ours else None
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: notice(f"Warning: {message}")
+        with plain_warnings(cache):
             sys.exit(group.main(arguments, "radcomp", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())

@@ -1,6 +1,5 @@
 """Run a compiled search over any number of draws, a fixed number (a lane) at a time on each device."""
 
-import os
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,24 +13,36 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from radcomp.arrays import pad_to, power_of_two
 from radcomp.classes.search import Batch
+from radcomp.limits import cores
+from radcomp.solvers.forks import check_not_forked
 
 _halvings = ContextVar("halvings", default=0)
 EVERYWHERE, BY_DRAW = PartitionSpec(), PartitionSpec("draws")
+MOST_WORKERS = 8
+CPU_LANE_NUMBERS, CPU_LANE_DRAWS = 2**22, 16
+DEVICE_LANE_NUMBERS, DEVICE_LANE_DRAWS = 2**29, 1024
+"""A lane holds at most so many numbers, and so many draws."""
+CHUNK_BYTES = 2**28
+DEVICE_CHUNK_DRAWS = 4096
 
 
 def on_cpu() -> bool:
+    """Every estimate asks this before it runs anything compiled, so a process that cannot is refused here."""
+    check_not_forked()
     return jax.default_backend() == "cpu"
 
 
 def lane_size(numbers_per_draw: int) -> int:
     """How many draws one call searches. It depends on the problem alone, so the number of draws never compiles."""
-    room, most = (2**22, 16) if on_cpu() else (2**29, 1024)
-    return power_of_two(room / numbers_per_draw, most)
+    if on_cpu():
+        return power_of_two(CPU_LANE_NUMBERS / numbers_per_draw, CPU_LANE_DRAWS)
+    return power_of_two(DEVICE_LANE_NUMBERS / numbers_per_draw, DEVICE_LANE_DRAWS)
 
 
 def chunk_size(bytes_per_draw: int) -> int:
     """How many draws the driver holds at once."""
-    return power_of_two(2**28 / bytes_per_draw, 16 * max(workers(), 2) if on_cpu() else 4096) * jax.device_count()
+    most = CPU_LANE_DRAWS * max(workers(), 2) if on_cpu() else DEVICE_CHUNK_DRAWS
+    return power_of_two(CHUNK_BYTES / bytes_per_draw, most) * jax.device_count()
 
 
 @contextmanager
@@ -46,7 +57,9 @@ def narrower(halvings: int) -> Iterator[None]:
 
 def workers() -> int:
     """XLA leaves cores idle during the small operations of a step, so a few lanes run side by side."""
-    return min(os.cpu_count() or 1, 8) if on_cpu() and jax.device_count() == 1 else 1
+    if on_cpu() and jax.device_count() == 1:
+        return min(cores(), MOST_WORKERS)
+    return 1
 
 
 @cache
@@ -118,5 +131,6 @@ class Lanes:
             return jax.device_get(self.program(self.data, *place((signs, keys), BY_DRAW)))
 
         side_by_side = self.side_by_side and not _halvings.get()
-        results = list((_pool().map if side_by_side else map)(run, range(0, draws, width)))
+        each = _pool().map if side_by_side else map
+        results = list(each(run, range(0, draws, width)))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:draws], *results)
