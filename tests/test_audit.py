@@ -1,4 +1,5 @@
 import math
+from contextlib import contextmanager
 
 import pytest
 
@@ -42,3 +43,19 @@ def test_verdicts_figures_and_saved_refutations(cli, tmp_path):
     files = list(tmp_path.glob("*.npz"))
     assert len(files) == 12
     assert all(rc.verify(file) and any(bound.refuted for bound in rc.load(file).bounds) for file in files)
+
+
+def test_an_interrupted_audit_keeps_the_refutations_so_far(cli, tmp_path, monkeypatch):
+    @contextmanager
+    def interrupting_bar(unit):
+        def progress(done, total):
+            if any(tmp_path.glob("*.npz")):
+                raise KeyboardInterrupt
+
+        yield progress
+
+    monkeypatch.setattr("radcomp.cli.audit.progress_bar", interrupting_bar)
+    assert cli("audit --out", tmp_path).code == 130
+    (file,) = tmp_path.glob("*.npz")
+    assert rc.verify(file)
+    assert any(bound.refuted for bound in rc.load(file).bounds)

@@ -24,17 +24,19 @@ def command(draws: int, seed: int, confidence: float, out: Path | None, force: b
             raise InputError(f"{out} already holds result files; choose another --out, or add --force to replace them.")
 
     from radcomp.report.audit import document, record
-    from radcomp.studies.audit import audit
+    from radcomp.studies.audit import Check, run_audit
+
+    def save_refutation(check: Check) -> None:
+        if out and check.refuted and check.estimate:
+            title = f"{check.name.removeprefix('zhang2025/')} {check.setting}"
+            name = re.sub(r"[^a-z0-9.]+", "-", title.lower())
+            check.estimate.save(out / f"{name}.npz")
 
     with progress_bar("measurements") as progress:
-        result = audit(draws=draws, seed=seed, confidence=confidence, progress=progress)
+        result = run_audit(draws, seed, confidence, progress, keep=save_refutation)
     if as_json:
         print_json(record(result))
     else:
         print_document(document(result))
-    for check in result.checks:
-        if out and check.refuted and check.estimate:
-            name = re.sub(r"[^a-z0-9.]+", "-", f"{check.name.removeprefix('zhang2025/')} {check.setting}".lower())
-            check.estimate.save(out / f"{name}.npz")
     if out:
         notice(f"Saved each refutation by estimate in {out}; check one with `radcomp verify FILE`.")

@@ -10,7 +10,7 @@ from radcomp.display import Displayed
 from radcomp.errors import check_count, check_share
 from radcomp.estimation.result import Estimate
 from radcomp.studies.audit import complexities, risks
-from radcomp.studies.audit.readings import Budget, Measurement, Statement
+from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement
 
 STATEMENTS: tuple[Callable[[], Statement], ...] = (
     risks.proposition_4_3,
@@ -68,22 +68,43 @@ def _strain(found: Measurement) -> float:
     return found.lower / found.claim if found.claim > 0 else math.inf
 
 
+def _check(statement: Statement, reading: Reading, budget: Budget) -> Check:
+    measured = {data: reading.measure(data, budget) for data in reading.data}
+    data = max(measured, key=lambda name: _strain(measured[name]))
+    found = measured[data]
+    refuted = Bound(statement.name, found.claim, found.proved).judged(found.lower).refuted
+    verdict = (found.claim, found.lower, found.kind, refuted, found.proved, found.holds)
+    texts = (statement.claim, statement.condition, statement.remains)
+    return Check(statement.name, reading.setting, data, *verdict, *texts, found.estimate)
+
+
+def run_audit(
+    draws: int,
+    seed: int,
+    confidence: float,
+    progress: Callable[[int, int], None] | None,
+    keep: Callable[[Check], None] | None = None,
+) -> Audit:
+    """``audit``, with each check handed to ``keep`` as soon as it is made."""
+    statements = [make() for make in STATEMENTS]
+    readings = [(statement, reading) for statement in statements for reading in statement.readings]
+    total = sum(len(reading.data) for _, reading in readings)
+    confidence = check_share("confidence", confidence, 0.95)
+    budget = Budget(check_count("draws", draws), check_count("seed", seed, 0), (1 - confidence) / total)
+    checks, done = [], 0
+    for statement, reading in readings:
+        check = _check(statement, reading, budget)
+        checks.append(check)
+        if keep:
+            keep(check)
+        done += len(reading.data)
+        if progress:
+            progress(done, total)
+    return Audit(tuple(checks), confidence, total)
+
+
 def audit(
     *, draws: int = 512, seed: int = 0, confidence: float = 0.95, progress: Callable[[int, int], None] | None = None
 ) -> Audit:
     """Check each reading of each statement on each of its data sets, with δ = 1 − ``confidence`` split among them."""
-    readings = [(statement, reading) for make in STATEMENTS for statement in [make()] for reading in statement.readings]
-    total, confidence = sum(len(reading.data) for _, reading in readings), check_share("confidence", confidence, 0.95)
-    budget = Budget(check_count("draws", draws), check_count("seed", seed, 0), (1 - confidence) / total)
-    checks, done = [], 0
-    for statement, reading in readings:
-        measured = {data: reading.measure(data, budget) for data in reading.data}
-        data, found = max(measured.items(), key=lambda item: _strain(item[1]))
-        refuted = Bound(statement.name, found.claim, found.proved).judged(found.lower).refuted
-        verdict = (found.claim, found.lower, found.kind, refuted, found.proved, found.holds)
-        texts = (statement.claim, statement.condition, statement.remains)
-        checks.append(Check(statement.name, reading.setting, data, *verdict, *texts, found.estimate))
-        done += len(measured)
-        if progress:
-            progress(done, total)
-    return Audit(tuple(checks), confidence, total)
+    return run_audit(draws, seed, confidence, progress)
