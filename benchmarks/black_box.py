@@ -34,9 +34,8 @@ def main():
     x = x / np.linalg.norm(x, axis=-1).max()
     default, long = (rc.estimate(model, x, draws=8, effort=effort) for effort in (1, 20))
     best = np.maximum(default.values, long.values).mean()
-    print(
-        f"default search {default.mean:.5f}, 20 times the effort {long.mean:.5f}: {default.mean / best:.1%} of the best"
-    )
+    print(f"default search {default.estimate:.5f}, 20 times the effort {long.estimate:.5f}")
+    print(f"The default finds {default.mean / best:.1%} of the best.")
 
 
 if __name__ == "__main__":

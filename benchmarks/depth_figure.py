@@ -23,7 +23,7 @@ def main(path: Path) -> None:
     figure = Figure(figsize=(7.6, 3.8), layout="constrained")
     rc.plot.sweep(frame, bounds=BOUNDS, ax=figure.add_subplot()).set_xlabel("hidden layers")
     figure.savefig(path, dpi=150)
-    print(frame[["depth", "mean", "lower", "upper", *(f"bound:{name}" for name in BOUNDS)]].to_string(index=False))
+    print(frame[["depth", "estimate", "lower", "upper", *(f"bound:{name}" for name in BOUNDS)]].to_string(index=False))
     print(f"Wrote {path.name} in {time.perf_counter() - start:.1f} s.")
 
 

@@ -32,7 +32,8 @@ def main():
             seconds.append(time.perf_counter() - start)
         bound = next(bound for bound in est.bounds if bound.name.startswith("zhang2025/"))
         verdict = "refuted" if bound.refuted else "proved" if bound.proved else "not refuted"
-        figures = f"{est.mean:10.5f}{bound.value:10.5f}{bound.value / est.mean:8.2f}{seconds[0]:9.2f}{seconds[1]:8.2f}"
+        figures = f"{est.estimate:10.5f}{bound.value:10.5f}{bound.value / est.estimate:8.2f}"
+        figures += f"{seconds[0]:9.2f}{seconds[1]:8.2f}"
         print(f"{name:28}{figures}  {verdict}")
 
 

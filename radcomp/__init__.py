@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from radcomp.errors import InputError as InputError
     from radcomp.estimation.request import estimate as estimate
     from radcomp.estimation.result import Estimate as Estimate
+    from radcomp.estimation.result import load as load
     from radcomp.solvers.projected import ProjectedAscent as ProjectedAscent
-    from radcomp.storage.results import load as load
     from radcomp.storage.verify import verify as verify
     from radcomp.studies.audit import audit as audit
     from radcomp.studies.falsify import falsify as falsify
@@ -71,9 +71,8 @@ _EXPORTS = {
     "data.read": ["read"],
     "errors": ["InputError"],
     "estimation.request": ["estimate"],
-    "estimation.result": ["Estimate"],
+    "estimation.result": ["Estimate", "load"],
     "solvers.projected": ["ProjectedAscent"],
-    "storage.results": ["load"],
     "storage.verify": ["verify"],
     "studies.falsify": ["falsify", "least_constant"],
     "studies.generalization": ["generalization"],

@@ -7,6 +7,8 @@ import numpy as np
 
 Array = Any
 """A NumPy array, or a JAX array where a solver runs the same code under ``jit``."""
+SMALLEST_SAFE = 1e-100
+"""Below this size, numbers are rescaled before they are squared, so that they do not underflow."""
 
 
 def namespace(*arrays: Array) -> Any:
@@ -24,8 +26,12 @@ def constant(a: Array) -> Array:
 
 
 def row_norms(x: Array) -> Array:
-    """Euclidean norms along the last axis, with no temporary of the size of ``x``."""
-    return np.sqrt(np.einsum("...d,...d->...", x, x))
+    """Euclidean norms along the last axis, with no temporary of the size of ``x`` unless they are all tiny."""
+    norms = np.sqrt(np.einsum("...d,...d->...", x, x))
+    if norms.max(initial=0) >= SMALLEST_SAFE or not x.any():
+        return norms
+    largest = np.abs(x).max()
+    return largest * np.linalg.norm(x / largest, axis=-1)
 
 
 def pad_to(array: Array, shape: Sequence[int], dtype: Any = None) -> Array:

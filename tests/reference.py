@@ -1,6 +1,7 @@
 """The classes written out again, one example at a time, and suprema by brute force. Nothing here uses a solver."""
 
 import itertools
+import json
 
 import numpy as np
 
@@ -83,3 +84,13 @@ def assert_witnessed(est, x, signs):
     for i, value in enumerate(est.values):
         recomputed = attained(est.function_class, est.witness(i), x, signs[i])
         np.testing.assert_allclose(recomputed, value, rtol=1e-9, atol=1e-12 * est.values.max())
+
+
+def alter(path, change):
+    """Rewrite a result file after ``change(header, arrays)``."""
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(str(arrays["header"]))
+    change(header, arrays)
+    with path.open("wb") as file:
+        np.savez(file, **arrays | {"header": json.dumps(header)})

@@ -105,3 +105,41 @@ def test_the_command(cli):
     assert {b["name"]: b["value"] for b in record["bounds"]}["zhang2025/theorem-5.4"] == pytest.approx(1.2)
     assert "published claim" in cli("bound digits --class projection").out
     assert cli("bound").code == 2
+
+
+@pytest.mark.parametrize(
+    "net",
+    [rc.Linear(), rc.FNN((2,)), rc.FNN((2, 2), activation="tanh"), rc.Transformer(2, 0), rc.Linear(p=1)],
+    ids=repr,
+)
+def test_bounds_scale_down_to_a_tiny_radius(net):
+    tiny, small = (rc.upper_bounds(net, n=5, radius=radius).least_proved.value for radius in (1e-200, 1e-20))
+    assert tiny == pytest.approx(1e-180 * small, rel=1e-9, abs=0)
+    assert tiny > 0
+
+
+def test_tiny_rows_beside_a_large_one_that_is_in_no_pair():
+    loss, x = rc.RankingLoss(rc.FNN((2,)), [1, 0, 0]), np.ones((3, 2))
+    x[np.concatenate(loss.pairs())] = 1e-200
+    assert rc.upper_bounds(loss, x).least_proved.value == pytest.approx(2 * 2**0.5 * 1e-200, abs=0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: rc.upper_bounds(rc.FNN((2, 2), 1e-200), n=5),
+        lambda: rc.upper_bounds(rc.Projection(rc.Linear(1e-200), 2), n=5, radius=1e-200),
+        lambda: rc.estimate(rc.FNN((2,) * 200, 0.01), X),
+        lambda: rc.estimate(rc.Kernel(kernel="polynomial", offset=0), 1e-90 * X),
+    ],
+)
+def test_a_product_that_would_underflow_is_refused(call):
+    with pytest.raises(rc.InputError, match=r"less than float64|underflows"):
+        call()
+
+
+def test_the_least_proved_bound_passes_over_a_false_claim():
+    bounds = rc.upper_bounds(rc.Projection(rc.Linear(), 9), np.eye(4))
+    assert (bounds[0].proved, bounds[0].value) == (False, pytest.approx(1 / 6))
+    assert (bounds.least_proved.name, bounds.least_proved.value) == ("radcomp/separate-targets", pytest.approx(1 / 2))
+    assert rc.upper_bounds(rc.Finite(), n=4).least_proved.value == np.inf

@@ -105,8 +105,8 @@ def test_the_limit_of_a_class_with_negative_suprema_covers():
 def test_bad_labels_and_requirements():
     with pytest.raises(rc.InputError, match="no positives"):
         rc.RankingLoss(NET, np.zeros(N))
-    with pytest.raises(rc.InputError, match="labels holds the values 0, 1, 2"):
-        rc.HammingLoss(NET, [0, 1, 2])
+    with pytest.raises(rc.InputError, match=r"labels holds the values 0, 1, 2\.5"):
+        rc.HammingLoss(NET, [0, 1, 2.5])
     with pytest.raises(rc.InputError, match="requirements has 20 rows, but x has 5"):
         rc.estimate(rc.Projection(rc.Hypernetwork(NET, Z), 2), X[:5])
 
@@ -142,3 +142,55 @@ def test_rounding_on_top_of_a_baseline_is_neither_complexity_nor_its_absence():
     truth = 1e-27 * rc.estimate(loss, 1e-3 * X[:6]).mean
     tiny = rc.estimate(loss, 1e-30 * X[:6])
     assert tiny.lower <= truth <= tiny.upper < 2 * truth
+
+
+def test_the_estimate_leaves_out_the_noise_of_the_fixed_member(cli):
+    """Within the margin the hinge is 1 − t, so a value is the mean sign plus Λ·‖Σεᵢyᵢxᵢ‖/n."""
+    x, y = rc.digits()[0][:200] / 128, 2 * rc.digits()[1][:200, 3] - 1
+    loss = rc.HammingLoss(rc.Linear(0.1), y)
+    est = rc.estimate(loss, x)
+    signs = np.array([est.signs(i) for i in range(est.draws)])
+    linear = 0.1 * np.linalg.norm(signs * y @ x, axis=1) / 200
+    assert (est.estimate, est.estimate_stderr) == pytest.approx((linear.mean(), linear.std(ddof=1) / 16))
+    assert est.mean == pytest.approx(linear.mean() + signs.mean())
+    assert est.mean < 0 < est.lower < est.estimate
+    assert f"{linear.mean():.4g}" in repr(est)
+    assert f"{est.mean:.4g}" not in repr(est)
+    frame = rc.sweep(loss, x, {"n": [100, 200]})
+    assert (frame["estimate"][1], frame["mean"][1]) == pytest.approx((est.estimate, est.mean))
+    record = cli("estimate digits --rows 200 --scale unit --class hamming --bound 0.1 --json").json
+    assert 0 < record["lower"] < record["estimate"] < record["upper"]
+    assert record["estimate_stderr"] < record["stderr"] / 10
+
+
+@pytest.mark.parametrize("classes", [[7, 2, 9, 2], [[7], [2], [9], [2]], ["g", "b", "i", "b"], [0, -3, 1, -3]])
+def test_a_column_of_classes_is_one_label_for_each(classes):
+    assert (rc.HammingLoss(NET, classes).labels > 0).tolist() == np.eye(3)[[1, 0, 2, 0]].tolist()
+
+
+def test_two_classes_are_one_label():
+    assert rc.HammingLoss(NET, [5, 3, 5]).labels.tolist() == [[1], [-1], [1]]
+
+
+def test_a_sweep_over_c_takes_the_first_labels():
+    labels, weights = random_signs(N, 3), [1, 2, 4]
+    frame = rc.sweep(rc.HammingLoss(rc.Linear(0.1), labels, label_weights=weights), X, {"c": [1, 2]}, draws=8)
+    for c in (1, 2):
+        alone = rc.HammingLoss(rc.Linear(0.1), labels[:, :c], label_weights=weights[:c])
+        assert frame["estimate"][c - 1] == pytest.approx(rc.estimate(alone, X, draws=8).estimate)
+    with pytest.raises(rc.InputError, match="at most 3"):
+        rc.sweep(rc.RankingLoss(rc.Linear(), labels), X, {"c": [4]})
+
+
+def test_a_subset_of_rows_keeps_the_default_cls_of_a_control():
+    lengths, labels = np.full(5, 30.0), [1, 1, 0, 0, 0]
+    positives, negatives = rc.RankingLoss(rc.Linear(), labels).pairs()
+    lengths[positives], lengths[negatives] = 1, 0
+    z, x = lengths[:, None, None] * [[1], [-1]], np.full((5, 1), 0.001)
+    default, given = (
+        rc.Embedding(rc.Linear(), control=rc.Transformer(2, 0.01, cls_token=token), requirements=z)
+        for token in (None, [30])
+    )
+    est, same = (rc.estimate(rc.RankingLoss(learner, labels, "logistic"), x) for learner in (default, given))
+    assert 0.07 < est.lower <= est.upper == pytest.approx(same.upper)
+    assert default.take(positives) == given.take(positives)

@@ -65,7 +65,7 @@ def test_an_unavailable_kernel_falls_back(monkeypatch):
 @pytest.mark.parametrize(("net", "x"), [(rc.Projection(rc.Linear(), 2), X), (rc.Transformer(2, 0), sphere(9, 2, 3))])
 def test_the_check_on_the_device_is_float64(net, x):
     est = rc.estimate(net, x, draws=5)
-    values = Evaluator(net.problem(x), on_device=True)(est._draws.weights, est._job.signs(np.arange(5)))
+    values = Evaluator(net.problem(x), on_device=True)(est.record.draws.weights, est.record.job.signs(np.arange(5)))
     np.testing.assert_allclose(values, est.values, rtol=1e-13)
     assert not jax.config.jax_enable_x64
 

@@ -211,7 +211,7 @@ class Unbounded(Headed):
     [
         ({"radius": 0.5}, "an input of norm 1"),
         ({"labels": Y[:9]}, "400 rows, but labels has 9"),
-        ({"labels": np.arange(400)}, "labels holds the values"),
+        ({"labels": np.arange(400) / 3}, "labels holds the values"),
         ({"function_class": rc.Projection(rc.Linear(), 3)}, "targets is 3"),
         ({"function_class": Unbounded()}, "no finite proved bound"),
         ({"function_class": [np.ones((2, 3))]}, "takes 3 inputs"),
@@ -248,3 +248,17 @@ def test_the_command(cli, tmp_path):
     np.save(tmp_path / "x.npy", X)
     refused = cli("generalization", tmp_path / "x.npy")
     assert (refused.code, "has no labels" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_unit_vectors_in_low_precision_are_within_radius_1(dtype):
+    x = np.random.default_rng(0).normal(size=(400, 50)).astype(dtype)
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    assert 1 < np.linalg.norm(x.astype(float), axis=1).max() <= run(x=x, radius=1).constants["R"] <= 1.01
+    with pytest.raises(rc.InputError, match="raise radius"):
+        run(x=1.02 * x, radius=1)
+
+
+def test_classes_as_labels():
+    classes = np.arange(400) % 3
+    assert run(labels=classes).guarantees == run(labels=np.eye(3)[classes]).guarantees

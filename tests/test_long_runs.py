@@ -8,7 +8,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from reference import sphere
+from reference import alter, sphere
 
 import radcomp as rc
 from radcomp.estimation.driver import Worker
@@ -135,3 +135,59 @@ def test_chunks_of_two_runs_never_mix_and_a_damaged_one_is_solved_again(tmp_path
     solved.clear()
     assert cli(COMMAND, out, "--force --json").json["values"] == expected
     assert solved == [32, 48, 64]
+
+
+def interrupted(out, net, x=X, **options):
+    """The folder of chunks that a run leaves when it is stopped after two."""
+    with pytest.raises(KeyboardInterrupt):
+        rc.estimate(net, x, out=out, progress=interrupt, **OPTIONS | options)
+    out.unlink()
+    return out.with_name(f"{out.name}.parts")
+
+
+def linear_model(factor):
+    return rc.Model(lambda w, x: factor * x @ w, np.ones(5), {"*": rc.Frobenius(1)})
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["named", "as in 0.1.0"])
+@pytest.mark.parametrize(
+    ("net", "other", "options"),
+    [
+        (rc.Linear(5.0), rc.Linear(), {}),
+        (rc.Linear(), rc.Linear(), {"seed": 1}),
+        (rc.Linear(), rc.Linear(), {"x": X[::-1]}),
+        (linear_model(1), linear_model(2), {}),
+    ],
+)
+def test_a_chunk_of_another_run_is_solved_again(tmp_path, solved, net, other, options, named):
+    own, foreign = interrupted(tmp_path / "own", net), interrupted(tmp_path / "foreign", other, **options)
+    (foreign / "16.npz").replace(own / "16.npz")
+    if not named:
+        alter(own / "16.npz", lambda header, _: header.pop("run"))
+    solved.clear()
+    resumed = rc.estimate(net, X, out=tmp_path / "own", **OPTIONS)
+    assert solved == [16, 32, 48, 64]
+    np.testing.assert_array_equal(resumed.values, rc.estimate(net, X, **OPTIONS).values)
+
+
+def test_a_chunk_in_the_wrong_place_is_solved_again(tmp_path, solved):
+    parts = interrupted(tmp_path / "result", rc.Linear())
+    (parts / "32.npz").write_bytes((parts / "16.npz").read_bytes())
+    rc.estimate(rc.Linear(), X, out=tmp_path / "result", **OPTIONS)
+    assert solved == [0, 16, 32, 48, 64]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda out, **more: rc.estimate(rc.Linear(), X, out=out, **OPTIONS, **more).mean,
+        lambda out, **more: rc.sweep(rc.Linear(), X, {"n": [50]}, out=out, **more)["mean"][0],
+    ],
+    ids=["estimate", "sweep"],
+)
+def test_a_second_writer_is_refused(tmp_path, run):
+    def second(*_):
+        with pytest.raises(rc.InputError, match="another run is writing"):
+            run(tmp_path / "result")
+
+    assert run(tmp_path / "result", progress=second) == run(tmp_path / "result") == run(None)

@@ -133,6 +133,11 @@ def test_a_child_forked_before_jax_ran_works():
     assert [float(line) for line in lines] == pytest.approx([0.25] * 3)
 
 
+def test_a_forked_child_may_enumerate_a_closed_form():
+    script = "import numpy, radcomp as rc; linear(); in_child(lambda: rc.estimate(rc.Linear(), numpy.eye(4)).mean)"
+    assert float(after_forks(script)[0]) == pytest.approx(0.5)
+
+
 def test_a_damaged_entry_in_the_compilation_cache_is_replaced(tmp_path):
     cache = tmp_path / "radcomp"
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}

@@ -197,3 +197,18 @@ def test_the_bands_of_a_linear_witness_lie_at_their_heights():
 def test_errors_name_the_cause(call, message):
     with pytest.raises(rc.InputError, match=message):
         call()
+
+
+def test_plots_name_the_gaussian_complexity():
+    est = rc.estimate(rc.Linear(), PLANE, draws=8, gaussian=True)
+    assert rc.plot.running(est, ax=blank()).get_ylabel() == "Gaussian complexity"
+    assert "Gaussian" in rc.plot.draws(est, ax=blank()).get_xlabel()
+
+
+def test_plots_show_the_estimate_and_not_the_plain_mean():
+    loss = rc.HammingLoss(rc.Linear(0.01), PLANE[:, 0] > 0)
+    est, frame = rc.estimate(loss, PLANE, draws=20), rc.sweep(loss, PLANE, {"n": [12, 24]}, draws=20)
+    assert abs(est.mean - est.estimate) > est.estimate
+    assert rc.plot.draws(est, ax=blank()).lines[0].get_xdata()[0] == est.estimate
+    assert rc.plot.running(est, ax=blank()).lines[0].get_ydata()[-1] == pytest.approx(est.estimate)
+    assert drawn(rc.plot.sweep(frame, ax=blank()), "estimate")[0][1] == pytest.approx([24, est.estimate])

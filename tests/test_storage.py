@@ -1,32 +1,23 @@
 """Result files: they open whole, and ``verify`` catches any change."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from reference import random_signs, sphere
+from reference import alter, random_signs, sphere
 
 import radcomp as rc
+from radcomp.storage.witnesses import closed_form
 
-VERSION_1 = Path(__file__).parent / "files" / "version-1.npz"
+VERSION_1 = Path(__file__).parent / "files" / "0.1.0" / "fnn.npz"
 
 
 @pytest.fixture
 def saved(tmp_path):
     rc.estimate(rc.FNN((3,), 2.0), sphere(30, 2), draws=20).save(tmp_path / "result")
     return tmp_path / "result"
-
-
-def alter(path, change):
-    with np.load(path) as archive:
-        arrays = dict(archive)
-    header = json.loads(str(arrays["header"]))
-    change(header, arrays)
-    with path.open("wb") as file:
-        np.savez(file, **arrays | {"header": json.dumps(header)})
 
 
 @pytest.mark.parametrize(
@@ -128,3 +119,74 @@ def test_verify_recomputes_a_closed_form(saved):
 def test_honest_files_with_cancellation_or_a_clashing_name_verify(saved):
     rc.estimate(rc.Kernel(), 1e-4 * sphere(40, 2), bounds={"kernel/trace": lambda *_: 0.01}).save(saved)
     assert "Verified" in repr(rc.verify(saved))
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "message"),
+    [
+        ({}, {"gaussian": True}, "exhaustive cannot be combined with gaussian"),
+        ({}, {"rtol": 0.1}, "exhaustive cannot be combined with rtol"),
+        ({"signs": random_signs(3, 4)}, {"gaussian": True}, "signs cannot be combined with gaussian"),
+        ({"draws": 8}, {"rtol": 0.1}, "fixed in advance"),
+    ],
+)
+def test_settings_that_estimate_refuses_neither_verify_nor_load(saved, options, settings, message):
+    rc.estimate(rc.Finite(), sphere(4, 3), **options).save(saved)
+    alter(saved, lambda header, _: header["settings"].update(settings))
+    assert message in rc.verify(saved).differences[0]
+    with pytest.raises(rc.InputError, match=message):
+        rc.load(saved)
+
+
+def enlarge(record):
+    """Raise the innermost head's bound in a stored class by a tenth."""
+    settings = record["settings"]
+    if "base" in settings:
+        return enlarge(settings["base"])
+    settings["bound" if "bound" in settings else "head_bound"] *= 1.1
+
+
+LABELS, PLANAR = random_signs(14, 2), sphere(14, 2) * np.linspace(0.2, 1, 14)[:, None] @ np.eye(2, 3)
+WITH_CLOSED_FORMS = [
+    (rc.Kernel(), sphere(14, 3)),
+    (rc.Linear(p=3), sphere(14, 3)),
+    (rc.FNN((3,), 2.0), PLANAR),
+    (rc.FNN((3,)), np.eye(14)),
+    (rc.FNN((3, 2), (2.0, 0.7)), PLANAR[:, :1]),
+    (rc.Transformer(2, 0, 2.0), np.stack([PLANAR, -PLANAR[::-1]], axis=1)),
+    (rc.Embedding(rc.Linear(), 0.5), PLANAR),
+    (rc.Embedding(rc.FNN((2,)), 0.5), PLANAR[:, :1]),
+    (rc.Hypernetwork(rc.FNN((2, 2), 1.5), [3, 4]), PLANAR),
+    (rc.Projection(rc.Hypernetwork(rc.FNN((2,)), [3, 4]), 2, "joint", "shared"), PLANAR),
+    (rc.Projection(rc.FNN((2,)), 2), PLANAR),
+    (rc.Projection(rc.FNN((2,)), 2, "joint"), PLANAR),
+    (rc.Projection(rc.FNN((2,)), 2, "shared", "shared"), PLANAR),
+    (rc.HammingLoss(rc.Linear(0.5), LABELS, label_weights=[1, 3]), PLANAR),
+    (rc.RankingLoss(rc.FNN((2,), 0.2), LABELS), PLANAR),
+]
+WITHOUT = [(rc.FNN((3,)), sphere(6, 4)), (rc.Projection(rc.FNN((2,)), 2, "shared"), PLANAR)]
+
+
+@pytest.mark.parametrize(
+    ("net", "x", "closed"),
+    [(*case, True) for case in WITH_CLOSED_FORMS] + [(*case, False) for case in WITHOUT],
+    ids=lambda value: repr(value) if hasattr(value, "kind") else "",
+)
+def test_exact_values_of_a_smaller_class_do_not_pass_for_suprema(saved, net, x, closed):
+    est = rc.estimate(net, x, draws=64)
+    est.save(saved)
+    outcome = rc.verify(saved)
+    assert est.exact
+    assert outcome.differences == ()
+    if closed:
+        np.testing.assert_allclose(
+            [closed_form(est.record.job, est.signs(i)) for i in range(64)], est.values, atol=1e-12
+        )
+    alter(saved, lambda header, _: (enlarge(header["class"]), header.update(bounds=[])))
+    assert rc.verify(saved).differences[0].startswith("supremum")
+
+
+def test_an_impossible_bracket_fails(saved):
+    with pytest.warns(RuntimeWarning, match="EXCEEDS"):
+        rc.estimate(rc.Linear(), np.ones((50, 1)), signs=np.ones((40, 50))).save(saved)
+    assert rc.verify(saved).differences[0].startswith("bracket: it is impossible")

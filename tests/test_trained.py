@@ -1,6 +1,8 @@
 import json
+import pickle
 import subprocess
 import sys
+from dataclasses import fields, replace
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +11,7 @@ from safetensors.numpy import save_file
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import radcomp as rc
+from radcomp.classes import KINDS
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(30, 4))
@@ -285,3 +288,25 @@ def test_the_mask_follows_the_rows_in_use(cli, tmp_path):
     record = cli("bound digits --rows 20 --class transformer --json --mask", tmp_path / "mask.npy").json
     bounds = rc.upper_bounds(rc.Transformer(32, mask=mask[:20]), x[:20])
     assert record["upper"] == pytest.approx(min(bound.value for bound in bounds if bound.proved))
+
+
+@pytest.mark.parametrize("weights", [network(4, 2, 1), network(4, 2, 2), [np.ones((1, 4))]])
+def test_the_union_over_radii_survives_replace_and_saving(weights, tmp_path):
+    trained = rc.smallest_class(weights)
+    labels = X[:, : getattr(trained, "targets", 1)] > 0
+    rc.estimate(trained, X, draws=1, effort=0.01).save(tmp_path / "result")
+    base = replace(getattr(trained, "base", trained))
+    copies = [replace(trained, base=base) if hasattr(trained, "base") else base, pickle.loads(pickle.dumps(trained))]
+    paid = rc.generalization(trained, X, labels, trained=True).constants["π"]
+    for copy in (*copies, rc.load(tmp_path / "result").function_class):
+        assert rc.generalization(copy, X, labels).constants["π"] == paid < 1
+
+
+def test_every_bound_on_a_norm_is_declared_as_a_radius():
+    declared = {(kind, each.name) for kind, cls in KINDS.items() for each in fields(cls) if each.metadata.get("radius")}
+    assert declared == {
+        *((kind, "bound") for kind in ("linear", "kernel")),
+        *(("fnn", f"{name}_bound") for name in ("weight", "head")),
+        *(("transformer", f"{name}_bound") for name in ("qk", "value", "output", "head")),
+        ("embedding", "embedding_bound"),
+    }

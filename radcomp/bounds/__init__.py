@@ -3,7 +3,7 @@
 from typing import Any
 
 from radcomp.bounds import attention, controllable, finite, linear, losses, paper, peeling, projection, relu
-from radcomp.bounds.rules import Bound, applicable, least_proved
+from radcomp.bounds.rules import Bound, Bounds, applicable, least_proved
 from radcomp.bounds.sample import Sample
 from radcomp.classes.base import FunctionClass, check_class
 from radcomp.errors import InputError, check_count, check_real
@@ -16,11 +16,19 @@ def upper_bounds(
     n: int | None = None,
     radius: float | None = None,
     gaussian: bool = False,
-) -> tuple[Bound, ...]:
+) -> Bounds:
     """Every closed-form bound for the class, the least first, with no search.
 
-    Give the data ``x``, or else ``n`` and ``radius`` (1 by default) for bounds that cover any n inputs of at most
-    that norm. With ``gaussian``, only bounds that hold for the Gaussian complexity are listed.
+    Args:
+        function_class: The class to bound.
+        x: The data. Leave it out and give ``n`` for bounds that cover any n inputs.
+        n: The number of inputs, without data.
+        radius: The largest norm of those inputs, 1 by default.
+        gaussian: List only bounds that hold for the Gaussian complexity.
+
+    Returns:
+        A tuple of ``Bound``. The first may be a published claim that is false, so use the tuple's ``least_proved``
+        for the best bound that is known to hold.
     """
     check_class(function_class)
     if (x is None) == (n is None) or (x is not None and radius is not None):
@@ -31,4 +39,5 @@ def upper_bounds(
     else:
         x = function_class.check(x)
         sample = Sample(function_class.radius(x), x, 1, gaussian)
-    return tuple(applicable(function_class, sample))
+    function_class.check_range(sample.radius)
+    return applicable(function_class, sample)

@@ -29,7 +29,7 @@ def embedding(learner: Embedding, sample: Sample) -> Iterator[Bound]:
         return
     control, depth = learner.control, len(learner.base.trunk(np.zeros((1, 1))).layout)
     z = _requirements(sample, learner.sequences, control.radius(learner.sequences))
-    drift = least_proved(applicable(replace(control, head_bound=1.0), z))
+    drift = least_proved(replace(control, head_bound=1.0), z)
     spread = sample.l2(np.hypot(sample.norms, control.feature_bound(z.norms)))
     unit = (sample.l2(sample.norms) + math.sqrt(depth * math.log(2)) * spread) / sample.n + drift
     formula = "Λ·B^L·(‖X‖_F + E S_control + √(L·ln 2·Σ(‖xᵢ‖² + Cᵢ²)))/n"

@@ -33,5 +33,7 @@ def trace(kernel: Kernel, sample: Sample) -> Iterator[Bound]:
     if sample.x is None and kernel.kernel != "rbf" and (kernel.kernel == "precomputed" or kernel.gamma is None):
         return
     diagonal = kernel.diagonal(np.array([[sample.radius]]) if sample.x is None else sample.x)
+    if kernel.underflows(diagonal, sample.radius):
+        return
     value = kernel.bound * sample.l2(np.sqrt(diagonal)) / sample.n
     yield Bound("kernel/trace", value, True, "Λ·√(tr K)/n")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from radcomp.arrays import Array
-from radcomp.bounds.rules import Bound, applicable, least_proved, rule
+from radcomp.bounds.rules import Bound, least_proved, rule
 from radcomp.bounds.sample import Sample
 from radcomp.classes import HammingLoss, RankingLoss
 from radcomp.classes.losses import Loss
@@ -14,9 +14,9 @@ def _each_target(loss: Loss, sample: Sample, rows: Array | slice = slice(None)) 
     """The mean over targets of vⱼ times the scalar class's least proved bound on these rows."""
     scalar, x = loss.scalar.take(rows), None if sample.x is None else sample.x[rows]
     if x is not None and x.ndim == 3 and not scalar.takes_tokens:  # each target has features of its own
-        each = [least_proved(applicable(scalar, replace(sample, x=x[:, j]))) for j in range(loss.targets)]
+        each = [least_proved(scalar, replace(sample, x=x[:, j])) for j in range(loss.targets)]
         return float((loss.target_weights * each).mean())
-    return float(loss.target_weights.mean()) * least_proved(applicable(scalar, replace(sample, x=x)))
+    return float(loss.target_weights.mean()) * least_proved(scalar, replace(sample, x=x))
 
 
 @rule(HammingLoss, gaussian=True)

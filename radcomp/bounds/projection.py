@@ -12,24 +12,20 @@ from radcomp.classes import Projection
 from radcomp.classes.headed import Headed
 
 
-def _mean(base: Headed, sample: Sample) -> float:
-    return least_proved(applicable(base, sample))
-
-
 def _root_mean_square(base: Headed, sample: Sample) -> float:
     """From the mean and the Efron-Stein bound on the variance, unless the base has a better bound of its own."""
     bounds = applicable(base, sample)
     deviation = base.head()[0] * sample.l2(base.feature_bound(sample.norms)) / sample.n
-    own = least_proved(bound for bound in bounds if bound.name == SECOND_MOMENT)
-    return min(math.hypot(least_proved(bounds), deviation), own)
+    own = [bound.value for bound in bounds if bound.name == SECOND_MOMENT]
+    return min([math.hypot(bounds.least_proved.value, deviation), *own])
 
 
 def _fixed_features(projection: Projection, sample: Sample) -> Bound:
     c, x = projection.targets, sample.x
     if x is not None and x.ndim == 3:
-        each = [_mean(projection.base, replace(sample, x=x[:, j])) for j in range(c)]
+        each = [least_proved(projection.base, replace(sample, x=x[:, j])) for j in range(c)]
     else:
-        each = [_mean(projection.base, sample)] * c
+        each = [least_proved(projection.base, sample)] * c
     if projection.heads == "separate" or projection.base.head()[1] != EUCLIDEAN:
         return Bound("radcomp/separate-targets", sum(each) / c, True, "Λ·Σⱼ‖Hⱼ‖_F/(nc)")
     return Bound("radcomp/tied-targets", math.hypot(*each) / c, True, "Λ·‖H‖_F/(nc)")
@@ -41,9 +37,11 @@ def from_the_base(projection: Projection, sample: Sample) -> Iterator[Bound]:
     if projection.fixed_features:
         yield _fixed_features(projection, sample)
         return
-    yield Bound("radcomp/separate-targets", _mean(base, sample), True, "the base's least proved bound")
+    yield Bound("radcomp/separate-targets", least_proved(base, sample), True, "the base's least proved bound")
     if projection.heads == "joint":
         value = _root_mean_square(base, sample) / math.sqrt(c)
         yield Bound("radcomp/tied-targets", value, True, "the base's root-mean-square bound/√c")
     elif projection.heads == projection.trunk == "shared":
-        yield Bound("radcomp/tied-targets", _mean(base, sample.repeated(c)), True, "the base's bound on c copies of X")
+        yield Bound(
+            "radcomp/tied-targets", least_proved(base, sample.repeated(c)), True, "the base's bound on c copies of X"
+        )

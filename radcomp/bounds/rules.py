@@ -1,7 +1,7 @@
 """What a bound is, and the register of rules that produce bounds for classes."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,16 @@ class Bound:
         return replace(self, refuted=bool(lower > self.value + 1e-9 * abs(self.value)))
 
 
+class Bounds(tuple[Bound, ...]):
+    """Bounds, the least first. The least may be a false claim, so take ``least_proved`` where you need a true one."""
+
+    @property
+    def least_proved(self) -> Bound:
+        """The least bound that is proved for these settings. If there is none, its value is infinity."""
+        proved = (bound for bound in self if bound.proved)
+        return min(proved, key=lambda bound: bound.value, default=Bound("none", math.inf, proved=True))
+
+
 Rule = Callable[[Any, Sample], Iterator[Bound]]
 _RULES: list[tuple[type, bool, Rule]] = []
 
@@ -45,7 +55,7 @@ def rule(kind: type, *, gaussian: bool = False) -> Callable[[Rule], Rule]:
     return register
 
 
-def applicable(function_class: FunctionClass, sample: Sample) -> list[Bound]:
+def applicable(function_class: FunctionClass, sample: Sample) -> Bounds:
     """All bounds for this class and sample, the least first."""
     rules = [
         f for kind, gaussian, f in _RULES if isinstance(function_class, kind) and (gaussian or not sample.gaussian)
@@ -53,8 +63,8 @@ def applicable(function_class: FunctionClass, sample: Sample) -> list[Bound]:
     found = [
         replace(b, value=float(b.value)) for f in rules for b in f(function_class, sample) if math.isfinite(b.value)
     ]
-    return sorted(found, key=lambda bound: bound.value)
+    return Bounds(sorted(found, key=lambda bound: bound.value))
 
 
-def least_proved(bounds: Iterable[Bound]) -> float:
-    return min((bound.value for bound in bounds if bound.proved), default=math.inf)
+def least_proved(function_class: FunctionClass, sample: Sample) -> float:
+    return applicable(function_class, sample).least_proved.value

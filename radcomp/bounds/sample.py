@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from radcomp.arrays import Array, l2_norm, row_norms
+from radcomp.arrays import SMALLEST_SAFE, Array, l2_norm, row_norms
 
 DIRECT = 1024
 """Up to this many rows the Gram matrix is formed, which gives its off-diagonal part with no cancellation."""
@@ -32,6 +32,8 @@ class Spectrum:
         total, diagonal = float(((norms / unit) ** 2).sum()), float(((norms / unit) ** 4).sum())
         if min(n, d) > LARGEST_GRAM:  # as if all rows were parallel, which is the worst case
             return cls(unit, np.array([total]), diagonal, total**2)
+        if unit < SMALLEST_SAFE:
+            return replace(cls.of(x / unit), unit=unit)
         small = (x @ x.T if n <= d else x.T @ x) / unit**2
         if n <= max(DIRECT, d):
             gram = small if n <= d else x @ x.T / unit**2

@@ -1,7 +1,8 @@
 """What every function class provides."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,14 @@ from radcomp.classes.search import Search, Tools
 from radcomp.classes.witness import expanded
 from radcomp.data.convert import with_rank
 from radcomp.errors import InputError
+
+SMALLEST_PRODUCT = 1e-280
+"""A bound multiplies all the radii of a class, and float64 ends near 1e-308."""
+
+
+def radius_field() -> Any:
+    """Declares a setting as the radius of a ball, or a tuple of them. The default is 1."""
+    return field(default=1.0, metadata={"radius": True})
 
 
 class Fact(NamedTuple):
@@ -60,6 +69,22 @@ class FunctionClass(ABC):
 
     def _inner(self) -> dict[str, "FunctionClass"]:
         return {name: value for name, value in self.settings().items() if isinstance(value, FunctionClass)}
+
+    def _radii(self) -> dict[str, float | tuple[float, ...]]:
+        """The class's own settings that are radii."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata.get("radius")}
+
+    def _factors(self) -> list[float]:
+        """The radii of all the balls, those of the classes inside included."""
+        own = [float(radius) for value in self._radii().values() for radius in np.atleast_1d(value)]
+        return own + [radius for inner in self._inner().values() for radius in inner._factors()]
+
+    def check_range(self, radius: float) -> None:
+        """Refuse radii whose product with that of the data would underflow, which would pass for a proved 0."""
+        if math.prod(min(factor, 1) for factor in (radius, *self._factors()) if factor > 0) < SMALLEST_PRODUCT:
+            raise InputError(
+                "the bounds on norms and the radius of the data multiply to less than float64 can hold; scale them up."
+            )
 
     def take(self, rows: Array | slice) -> Self:
         """The same class for these rows of its data."""
@@ -123,7 +148,7 @@ class FunctionClass(ABC):
         return []
 
     def settings(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
 
     def _set(self, **checked: Any) -> None:
         for name, value in checked.items():
@@ -139,12 +164,12 @@ class FunctionClass(ABC):
 
     def __repr__(self) -> str:
         shown = []
-        for field in fields(self):
-            value = getattr(self, field.name)
+        defaults = {each.name: each.default for each in fields(self)}
+        for name, value in self.settings().items():
             if isinstance(value, np.ndarray):
-                shown.append(f"{field.name}=<array {value.shape}>")
-            elif field.default is MISSING or value != field.default:
-                shown.append(f"{field.name}={value!r}")
+                shown.append(f"{name}=<array {value.shape}>")
+            elif defaults[name] is MISSING or value != defaults[name]:
+                shown.append(f"{name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 

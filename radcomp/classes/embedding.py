@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from radcomp.arrays import Array, namespace, pad_to, row_norms
 from radcomp.balls import Ball
-from radcomp.classes.base import Fact, Scaled
+from radcomp.classes.base import Fact, Scaled, radius_field
 from radcomp.classes.fnn import FNN
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
 from radcomp.classes.linear import Linear
@@ -47,7 +47,7 @@ class Embedding(Headed):
     """
 
     base: FNN | Linear
-    embedding_bound: float = 1.0
+    embedding_bound: float = radius_field()
     control: Transformer | None = None
     requirements: Array | None = None
 
@@ -74,6 +74,15 @@ class Embedding(Headed):
 
     def per_example(self) -> list[str]:
         return ["requirements"] if self.requirements is not None and self.requirements.ndim == 3 else []
+
+    def take(self, rows: Array | slice) -> Self:
+        """A default [CLS] follows the longest token of all the requirements, also where these rows lack that token."""
+        taken = super().take(rows)
+        if self.control is None or self.control.radius(taken.sequences) == self.control.radius(self.sequences):
+            return taken
+        return replace(
+            taken, control=self.control.pinned(self.control.radius(self.sequences), self.sequences.shape[-1])
+        )
 
     @property
     def reach(self) -> float:

@@ -12,8 +12,9 @@ from radcomp import limits
 from radcomp.arrays import Array, namespace
 from radcomp.balls import EUCLIDEAN, Ball, Lp, Operator
 from radcomp.classes.activations import RELU, Activation
-from radcomp.classes.base import Scaled
+from radcomp.classes.base import Scaled, radius_field
 from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Narrowing, Trunk
+from radcomp.classes.origin import Origin, origin_field
 from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
 from radcomp.classes.search import Search, Tools, best_of
 from radcomp.classes.shared_head import shared_head
@@ -58,12 +59,13 @@ class FNN(Headed):
     """
 
     widths: Sequence[int]
-    weight_bound: float | Sequence[float] = 1.0
-    head_bound: float = 1.0
+    weight_bound: float | Sequence[float] = radius_field()
+    head_bound: float = radius_field()
     norm: str = "frobenius"
     activation: str = "relu"
     leak: float = 0.01
     bias: bool = False
+    _origin: Origin | None = origin_field()
 
     kind = "fnn"
 
@@ -100,6 +102,9 @@ class FNN(Headed):
     def layer_bounds(self) -> tuple[float, ...]:
         bound = self.weight_bound
         return tuple(bound) if isinstance(bound, Sequence) else (bound,) * self.depth
+
+    def _factors(self) -> list[float]:
+        return [self.head_bound, *self.layer_bounds]
 
     @property
     def sigma(self) -> Activation:

@@ -8,12 +8,13 @@ import numpy as np
 
 from radcomp import limits
 from radcomp.arrays import Array, row_norms
-from radcomp.classes.base import Fact, FunctionClass
+from radcomp.classes.base import Fact, FunctionClass, radius_field
 from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
 from radcomp.classes.search import Batch, Found, Search, Tools
 from radcomp.errors import InputError, check_choice, check_count, check_real
 
 KERNELS = ("rbf", "polynomial", "precomputed")
+LARGEST_ENTRY = 1e200
 
 
 def _outputs(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
@@ -46,7 +47,7 @@ class Kernel(FunctionClass):
         gamma: γ, by default 1/d.
     """
 
-    bound: float = 1.0
+    bound: float = radius_field()
     kernel: str = "rbf"
     gamma: float | None = None
     degree: int = 3
@@ -66,9 +67,16 @@ class Kernel(FunctionClass):
         limits.check_memory("the Gram matrix", 20 * len(x) ** 2, "use fewer rows")
         if self.kernel == "precomputed":
             _check_gram(x)
-        elif not self.diagonal(x).max() < 1e200:
+        elif not self.diagonal(x).max() < LARGEST_ENTRY:
             raise InputError("the polynomial kernel overflows on x; lower gamma or degree, or rescale x.")
+        elif self.underflows(self.diagonal(x), self.radius(x)):
+            raise InputError("the polynomial kernel underflows on x; raise gamma, lower degree, or rescale x.")
         return x
+
+    def underflows(self, diagonal: Array, radius: float) -> bool:
+        """Whether k(x, x) is too small for float64 although it is not 0."""
+        is_zero = self.offset == 0 and (self.gamma == 0 or radius == 0)
+        return self.kernel == "polynomial" and not is_zero and diagonal.max() < 1 / LARGEST_ENTRY
 
     def _gamma(self, x: Array) -> float:
         return 1 / x.shape[1] if self.gamma is None else self.gamma

@@ -8,8 +8,9 @@ import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.balls import Ball, Lp, dual
-from radcomp.classes.base import Scaled
+from radcomp.classes.base import Scaled, radius_field
 from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Trunk
+from radcomp.classes.origin import Origin, origin_field
 from radcomp.classes.problem import Network, Rectifier, Weights
 from radcomp.classes.search import Batch, Found, Search, Tools
 from radcomp.errors import check_real
@@ -41,8 +42,9 @@ def signed_sums(signs: Array, x: Array) -> Array:
 class Linear(Headed):
     """x ↦ w·x with ‖w‖_p ≤ ``bound``. Every supremum is exact: bound · ‖Σ εᵢxᵢ‖_q / n, where 1/p + 1/q = 1."""
 
-    bound: float = 1.0
+    bound: float = radius_field()
     p: float = 2.0
+    _origin: Origin | None = origin_field()
 
     kind = "linear"
 

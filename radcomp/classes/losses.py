@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -77,6 +77,14 @@ class Loss(FunctionClass):
     def _to_scores(self, signs: Array) -> Array:
         """The (draws, n, c) coefficients of the scores in Σ signs · margins."""
 
+    def with_targets(self, targets: int) -> Self:
+        """The same loss on the first labels only."""
+        return replace(self, **self._first_labels(check_count("c", targets, most=self.targets)))
+
+    def _first_labels(self, targets: int) -> dict[str, Any]:
+        base = replace(self.base, targets=targets) if isinstance(self.base, Projection) else self.base
+        return {"base": base, "labels": self.labels[:, :targets]}
+
     def per_example(self) -> list[str]:
         return ["labels"]
 
@@ -137,7 +145,7 @@ class HammingLoss(Loss):
 
     Args:
         base: A ``Projection``, or a scalar class to use for each target separately.
-        labels: (n, c) or (n,), as 0/1 or ±1.
+        labels: (n, c) or (n,), as 0/1 or ±1; or (n,) classes, which become one label each.
         loss: "hinge", "ramp" or "logistic". Each is bounded, because the scores are.
         cap: Cut the loss off at this value.
         label_weights: The vⱼ ≥ 0, by default all 1.
@@ -162,6 +170,10 @@ class HammingLoss(Loss):
     def _constants(self) -> dict[str, Array]:
         return {"labels": self.labels.T}
 
+    def _first_labels(self, targets: int) -> dict[str, Any]:
+        weights = None if self.label_weights is None else self.label_weights[:targets]
+        return super()._first_labels(targets) | {"label_weights": weights}
+
     def _to_scores(self, signs: Array) -> Array:
         return signs[..., None] * self.labels
 
@@ -172,7 +184,7 @@ class RankingLoss(Loss):
 
     Args:
         base: A ``Projection``, or a scalar class to use for each target separately.
-        labels: (n, c) or (n,), as 0/1 or ±1.
+        labels: (n, c) or (n,), as 0/1 or ±1; or (n,) classes, which become one label each.
         loss: "hinge", "ramp" or "logistic".
         cap: Cut the loss off at this value.
         label: The column of ``labels`` whose positives are matched with its negatives until one kind runs out.

@@ -38,6 +38,9 @@ def _outputs(
     """NumPy weights are evaluated in float64. A batch goes one at a time, so that its size never compiles."""
     import jax
 
+    from radcomp.forks import check_not_forked
+
+    check_not_forked()
     name, rank = ranks[0]
     if not isinstance(weights[name], np.ndarray | np.generic):
         if weights[name].ndim == rank:
@@ -123,6 +126,9 @@ class Model(FunctionClass):
         """The shape of the outputs, and whether the model computes below float64."""
         import jax
 
+        from radcomp.forks import check_not_forked
+
+        check_not_forked()
         if (key := (x.shape, x.dtype)) not in self._traces:
             try:
                 with jax.enable_x64():

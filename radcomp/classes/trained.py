@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from radcomp.classes.chain import ANY_NETWORK, Chain, Layer, from_list, from_sta
 from radcomp.classes.fnn import FNN, NORMS
 from radcomp.classes.linear import Linear
 from radcomp.classes.modules import from_module, is_module
+from radcomp.classes.origin import Origin, origin
 from radcomp.classes.projection import Projection
 from radcomp.classes.weight_files import keeps_order, read_weights
 from radcomp.errors import InputError, check_choice
@@ -27,29 +29,6 @@ UNSUPPORTED = {
     "identity": "which makes the network a linear function",
 }
 DEFAULT_LEAK = 0.01
-MARK = "_origin"
-
-
-class Origin(NamedTuple):
-    """What a class remembers of the network from which its radii were read."""
-
-    inputs: int
-    outputs: int
-    notes: tuple[str, ...]
-
-    def check(self, x: Array) -> None:
-        if x.shape[1:] != (self.inputs,):
-            raise InputError(
-                f"the network takes {self.inputs} inputs, but the data has shape {x.shape}; "
-                "give the same columns, prepared in the same way, as it was trained on."
-            )
-
-
-def origin(function_class: Any) -> Origin | None:
-    """The network behind a class that ``smallest_class`` built, or behind the one that it wraps."""
-    if not isinstance(function_class, FunctionClass):
-        return None
-    return getattr(function_class, MARK, None) or origin(getattr(function_class, "base", None))
 
 
 def is_network(value: Any) -> bool:
@@ -142,8 +121,7 @@ def enclose(weights: Any, *, norm: str = "frobenius", activation: str | None = N
         )
     else:
         base = Linear(head, p=p)
-    # The mark is no field: the class must compare, print and save as the same class typed by hand would.
-    object.__setattr__(base, MARK, Origin(layers[0].matrix.shape[1], outputs, chain.notes))
+    base = replace(base, _origin=Origin(layers[0].matrix.shape[1], outputs, chain.notes))
     return base if outputs == 1 else Projection(base, outputs, heads="separate", trunk="shared")
 
 

@@ -11,7 +11,7 @@ from radcomp import limits
 from radcomp.arrays import Array, constant, namespace, pad_to, row_norms
 from radcomp.balls import EUCLIDEAN
 from radcomp.classes.activations import Activation
-from radcomp.classes.base import Fact, Scaled
+from radcomp.classes.base import Fact, Scaled, radius_field
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
 from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
 from radcomp.classes.search import Search, Tools
@@ -61,10 +61,10 @@ class Transformer(Headed):
     """
 
     width: int
-    qk_bound: float = 1.0
-    value_bound: float = 1.0
-    output_bound: float = 1.0
-    head_bound: float = 1.0
+    qk_bound: float = radius_field()
+    value_bound: float = radius_field()
+    output_bound: float = radius_field()
+    head_bound: float = radius_field()
     cls_token: Array | None = None
     activation: str = "relu"
     leak: float = 0.01

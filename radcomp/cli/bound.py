@@ -23,7 +23,7 @@ def command(
     data: str | None, n: int | None, radius: float | None, gaussian: bool, as_json: bool, **options: Any
 ) -> None:
     """List the bounds for a class on DATA, or on any --n inputs of norm at most --radius. Nothing is searched."""
-    from radcomp.bounds import least_proved, upper_bounds
+    from radcomp.bounds import upper_bounds
     from radcomp.report.bounds import document
 
     blueprint = Blueprint(options)
@@ -37,7 +37,7 @@ def command(
         function_class, x, scope = blueprint.build(loaded), loaded.x, f"{len(loaded.x)} rows of {data}"
     bounds = upper_bounds(function_class, x, n=n, radius=radius, gaussian=gaussian)
     if as_json:
-        record = {"class": repr(function_class), "n": n or len(loaded.x), "upper": least_proved(bounds)}
+        record = {"class": repr(function_class), "n": n or len(loaded.x), "upper": bounds.least_proved.value}
         print_json(record | {"bounds": [asdict(bound) for bound in bounds]})
     else:
         print_document(document(function_class, scope, bounds))

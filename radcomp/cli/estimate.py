@@ -39,6 +39,7 @@ def command(
 
     from radcomp.estimation.driver import run
     from radcomp.estimation.request import plan
+    from radcomp.estimation.result import Estimate
     from radcomp.report.estimate import document, record
     from radcomp.storage.checkpoints import Checkpoint
 
@@ -48,7 +49,7 @@ def command(
             checkpoint = Checkpoint(out, job, total, data=not hash_only, reading=loaded.flags, writes=leads)
             est = checkpoint.run(force=force, notice=notice, chunk=chunk, progress=progress)
         else:
-            est = run(job, total, chunk=chunk, progress=progress)
+            est = Estimate(run(job, total, chunk=chunk, progress=progress))
     if not leads:
         return
     if as_json:

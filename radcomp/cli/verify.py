@@ -19,8 +19,8 @@ def command(file: str, data: str | None, as_json: bool) -> int:
     from radcomp.storage.verify import check
 
     stored = read(file)
-    tokens = stored.estimate.function_class.takes_tokens
-    outcome = check(stored, data and load(data, dict(stored.header.get("reading", {})), tokens=tokens).x)
+    tokens = stored.record.job.function_class.takes_tokens
+    outcome = check(stored, data and load(data, dict(stored.header["reading"]), tokens=tokens).x)
     if as_json:
         print_json({"verified": outcome.verified, **asdict(outcome)})
     else:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from radcomp.arrays import Array
-from radcomp.errors import InputError
-from radcomp.limits import check_memory, check_table
+from radcomp.errors import InputError, check_count
+from radcomp.limits import TARGETS, check_memory, check_table
 
 LARGEST = 1e100
 """The largest entry must lie between 1/LARGEST and LARGEST (or be 0), so that R³ fits in a float64."""
@@ -124,10 +124,29 @@ def as_signs(value: Any, shape: tuple[int, ...]) -> Array:
     return frozen(array.astype(np.int8))
 
 
+def _one_label_a_class(classes: Array) -> Array:
+    """As for a file's column of classes: two classes are one label, which marks the later one."""
+    levels, codes = np.unique(classes, return_inverse=True)
+    check_count("the number of classes in labels", len(levels), most=TARGETS)
+    check_table("labels, with a column for each class,", (len(codes), len(levels)))
+    marks = codes[:, None] == np.arange(len(levels))
+    return marks[:, 1:] if len(levels) == 2 else marks
+
+
 def as_labels(value: Any) -> Array:
-    """Labels given as 0/1 or ±1, as an (n, c) array of ±1."""
+    """Columns of 0/1 or ±1, or one column of classes (whole numbers or text), as an (n, c) array of ±1."""
+    if len(_shape(value)) == 1 and len(value) and all(isinstance(cell, str) for cell in value):
+        return frozen(np.where(_one_label_a_class(np.array(list(value))), 1.0, -1.0))
     labels = with_rank("labels", value, "(n,)", "(n, c)")
-    if not (np.isin(labels, (0, 1)).all() or np.isin(labels, (-1, 1)).all()):
+    labels = labels.reshape(len(labels), -1)
+    if np.isin(labels, (0, 1)).all() or np.isin(labels, (-1, 1)).all():
+        marks = labels > 0
+    elif labels.shape[1] == 1 and (labels == np.round(labels)).all():
+        marks = _one_label_a_class(labels[:, 0])
+    else:
         found = ", ".join(f"{entry:g}" for entry in np.unique(labels)[:6])
-        raise InputError(f"labels holds the values {found}; give one column of 0/1 or of ±1 for each label.")
-    return frozen(np.where(labels.reshape(len(labels), -1) > 0, 1.0, -1.0))
+        raise InputError(
+            f"labels holds the values {found}; give one column of 0/1 or of ±1 for each label, "
+            "or a single column of classes."
+        )
+    return frozen(np.where(marks, 1.0, -1.0))

@@ -10,8 +10,9 @@ from jax.experimental import multihost_utils
 from radcomp.arrays import Array, power_of_two
 from radcomp.classes.search import Batch, Symptom
 from radcomp.errors import InputError
-from radcomp.estimation.job import Draws, Job
-from radcomp.estimation.result import Estimate
+from radcomp.estimation.job import Job
+from radcomp.estimation.limits import meets_rtol
+from radcomp.estimation.record import Draws, Record
 from radcomp.limits import check_memory
 from radcomp.signs import start_keys
 from radcomp.solvers.auto import choose_solver
@@ -73,7 +74,7 @@ def run(
     chunk: int | None = None,
     keep: Callable[[Draws], None] | None = None,
     progress: Progress | None = None,
-) -> Estimate:
+) -> Record:
     """Continue from the ``earlier`` draws until there are ``total``, or until the job's ``rtol`` is met.
 
     Each finished chunk is handed to ``keep``.
@@ -103,10 +104,10 @@ def run(
             if progress:
                 progress(done, total)
         parts = [Draws.joined(parts)]
-        result = Estimate(job, parts[0], fixed and not job.rtol)
-        if job.rtol and done == stop and result._within(job.rtol):
+        record = Record(job, parts[0], fixed and not job.rtol)
+        if job.rtol and done == stop and meets_rtol(record):
             break
-    return result
+    return record
 
 
 def _after_failure(error: Exception, halvings: int) -> int:

@@ -8,17 +8,15 @@ from typing import Any
 
 import jax
 
-from radcomp import limits
 from radcomp.arrays import Array
 from radcomp.classes.base import FunctionClass, check_class
 from radcomp.data.convert import as_signs
-from radcomp.errors import InputError, check_count, check_real, check_share
+from radcomp.errors import InputError, check_count
 from radcomp.estimation.driver import Progress, run
-from radcomp.estimation.job import Job
+from radcomp.estimation.job import MOST_DRAWS, MOST_ENUMERATED, Job
 from radcomp.estimation.result import Estimate
 
-DRAWS, DRAWS_UNDER_RTOL, MOST_DRAWS = 256, 16384, 2**22
-MOST_ENUMERATED = 20
+DRAWS, DRAWS_UNDER_RTOL = 256, 16384
 
 Formula = Callable[[Any, Array], float]
 
@@ -37,17 +35,15 @@ def claimed(name: str, formula: Formula, function_class: FunctionClass, x: Array
     return value
 
 
-def _source(size: int, draws: int, exhaustive: bool | None, others: dict[str, Any]) -> str:
-    used = [name for name, value in others.items() if value is not None]
-    if "signs" in used and len(used) > 1:
-        raise InputError(f"signs cannot be combined with {used[1]}, which needs fresh draws; drop one of them.")
-    if exhaustive and used:
-        raise InputError(f"exhaustive cannot be combined with {used[0]}; drop one of them.")
-    if exhaustive and size > MOST_ENUMERATED:
-        raise InputError(f"exhaustive needs 2^{size} sign vectors; use at most {MOST_ENUMERATED} signs, or sample.")
-    if exhaustive or (exhaustive is None and not used and size < draws.bit_length() and size <= MOST_ENUMERATED):
-        return "enumerated"
-    return "given" if "signs" in used else "random"
+def _source(size: int, draws: int, exhaustive: bool | None, *, given: bool, fresh: bool) -> str:
+    """By default all sign vectors are used if they are no more than the draws, and nothing needs ``fresh`` ones."""
+    if exhaustive and given:
+        raise InputError("exhaustive cannot be combined with signs; drop one of them.")
+    if given:
+        return "given"
+    if exhaustive is None:
+        exhaustive = not fresh and size <= MOST_ENUMERATED and 2**size <= draws
+    return "enumerated" if exhaustive else "random"
 
 
 def plan(
@@ -69,14 +65,14 @@ def plan(
     """The checked job, and the most draws that it needs."""
     check_class(function_class)
     x = function_class.check(x)
+    function_class.check_range(function_class.radius(x))
     shape = function_class.sign_shape(x)
-    check_count("the number of signs in a draw, rows times targets,", math.prod(shape), most=limits.SIGNS)
-    rtol = None if rtol is None else check_share("rtol", rtol, 0.05)
     signs = None if signs is None else as_signs(signs, shape)
     if signs is not None and draws not in (None, len(signs)):
         raise InputError(f"draws is {draws}, but signs holds {len(signs)}; drop draws, or slice signs.")
     draws = (DRAWS_UNDER_RTOL if rtol else DRAWS) if draws is None else check_count("draws", draws, most=MOST_DRAWS)
-    source = _source(math.prod(shape), draws, exhaustive, {"signs": signs, "rtol": rtol, "gaussian": gaussian or None})
+    fresh = rtol is not None or bool(gaussian)
+    source = _source(math.prod(shape), draws, exhaustive, given=signs is not None, fresh=fresh)
     if effort != 1 and not isinstance(solver, str | None):
         raise InputError("effort applies to the default solver only; set the steps and starts of your own solver.")
     if not isinstance(bounds, Mapping | None):
@@ -86,15 +82,16 @@ def plan(
         x,
         source,
         given=signs,
-        seed=check_count("seed", seed, 0),
-        gaussian=bool(gaussian),
-        absolute=bool(absolute),
-        confidence=check_share("confidence", confidence, 0.95),
+        seed=seed,
+        gaussian=gaussian,
+        absolute=absolute,
+        confidence=confidence,
         solver="auto" if solver is None else solver,
-        effort=check_real("effort", effort, 0.01, 1000),
+        effort=effort,
         rtol=rtol,
         claims={str(name): claimed(name, formula, function_class, x) for name, formula in (bounds or {}).items()},
     )
+    job.check()
     if job.given is not None:
         return job, len(job.given)
     return job, 2**job.size if source == "enumerated" else draws
@@ -144,7 +141,7 @@ def estimate(
     job, total = plan(**settings)
     chunk = None if chunk is None else check_count("chunk", chunk)
     if out is None:
-        return run(job, total, chunk=chunk, progress=progress)
+        return Estimate(run(job, total, chunk=chunk, progress=progress))
     if not isinstance(job.solver, str):
         raise InputError("out cannot tell your own solver's runs apart to resume them; use the result's save method.")
     from radcomp.storage.checkpoints import Checkpoint

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from radcomp.estimation.result import Estimate
+from radcomp.estimation.result import SUMMARY, Estimate, alarms
 from radcomp.report.document import Alert, Document, Table, number, percent, ratio
 
 
@@ -19,6 +19,8 @@ def _meanings(est: Estimate) -> tuple[str, str, str]:
     """What kind of number the mean, the lower end and the upper end are."""
     level = percent(est.confidence)
     values = "exact suprema" if est.exact else "best values found"
+    if est.record.draws.baselines.any() and not est.exhaustive:
+        values += ", less f₀'s correlation,"
     if est.exhaustive:
         mean = f"{'exact' if est.exact else 'lower estimate'}: mean of the {values} for all {est.draws} sign vectors"
         lower = "the complexity is at least this, with no sampling error"
@@ -40,8 +42,8 @@ def _summary(est: Estimate, total_rows: int | None) -> Table:
     return Table(
         ("quantity", "value", "what it is"),
         [
-            ("estimate", number(est.mean), mean),
-            ("standard error", number(est.stderr), "of that mean"),
+            ("estimate", number(est.estimate), mean),
+            ("standard error", number(est.estimate_stderr), "of that mean"),
             ("lower", number(est.lower), lower),
             ("upper", number(est.upper), upper),
             ("upper ÷ lower", ratio(est.upper, est.lower), "the width of the bracket"),
@@ -52,10 +54,9 @@ def _summary(est: Estimate, total_rows: int | None) -> Table:
 
 
 def _comparison(est: Estimate) -> list[Table | str]:
-    rows = [(b.name, number(b.value), ratio(b.value, est.mean), verdict(b)) for b in est.bounds]
+    rows = [(b.name, number(b.value), ratio(b.value, est.estimate), verdict(b)) for b in est.bounds]
     parts: list[Table | str] = [Table(("bound", "value", "÷ estimate", "verdict"), rows)] if rows else []
-    if alarm := est._alarm(est.bounds):
-        parts.append(Alert(alarm))
+    parts += map(Alert, alarms(est.record, est.bounds))
     for bound in est.bounds:
         if bound.refuted and not bound.proved:
             formula = f", {bound.formula}," if bound.formula else ""
@@ -68,13 +69,12 @@ def _comparison(est: Estimate) -> list[Table | str]:
 
 
 def _notes(est: Estimate) -> list[str]:
-    own = ["The limits assume that your signs are independent and uniform."] if est._job.source == "given" else []
+    own = ["The limits assume that your signs are independent and uniform."] if est.record.job.source == "given" else []
     return [*own, *est.function_class.notes()]
 
 
 def document(est: Estimate, total_rows: int | None = None) -> Document:
-    job = est._job
-    measure = f"{'Gaussian' if job.gaussian else 'Rademacher'} complexity{' (absolute value)' if job.absolute else ''}"
+    measure = est.record.job.measure
     closing = [*_notes(est), f"Solver: {est.solver}.", *map(Alert, est.diagnostics)]
     return Document(f"{measure} of {est.function_class!r}", [_summary(est, total_rows), *_comparison(est), *closing])
 
@@ -85,9 +85,9 @@ def record(est: Estimate) -> dict[str, Any]:
         "n": len(est.x),
         "d": est.x.shape[-1],
         "facts": {symbol: value for symbol, value, _ in est.function_class.facts(est.x)},
-        **{name: getattr(est._job, name) for name in ("seed", "gaussian", "absolute", "confidence", "effort")},
+        **{name: getattr(est.record.job, name) for name in ("seed", "gaussian", "absolute", "confidence", "effort")},
         **{name: getattr(est, name) for name in ("draws", "exact", "exhaustive", "solver", "diagnostics")},
-        **{name: getattr(est, name) for name in ("mean", "stderr", "lower", "upper")},
+        **{name: getattr(est, name) for name in SUMMARY},
         "notes": _notes(est),
         "bounds": [asdict(bound) for bound in est.bounds],
         "values": est.values.tolist(),

@@ -30,14 +30,16 @@ def _level(est: Estimate) -> str:
 
 
 def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
-    """A histogram of the draws' values, with their mean and the bracket. The bracket is for the mean alone."""
+    """A histogram of the draws' values, less f₀'s correlation, with their mean and its bracket."""
     _check(est)
-    ax, low, high = style.prepared(ax), float(est.values.min()), float(est.values.max())
+    job, excess = est.record.job, est.record.draws.excess
+    ax, low, high = style.prepared(ax), float(excess.min()), float(excess.max())
     margin = 0.0 if high - low > 1e-9 * abs(high) else 0.05 * (abs(high) or 1)
     edges = np.linspace(low - margin, high + margin, min(max(math.isqrt(est.draws), 5), 40) + 1)
     label = "suprema of the draws" if est.exact else "best values found"
-    ax.hist(est.values, edges.tolist(), color=SKY, edgecolor="white", linewidth=0.5, label=label)
-    ax.axvline(est.mean, color=INK, linewidth=2, label=f"{style.estimate_label(exact=est.exact)}: {number(est.mean)}")
+    ax.hist(excess, edges.tolist(), color=SKY, edgecolor="white", linewidth=0.5, label=label)
+    label = f"{style.estimate_label(exact=est.exact)}: {number(est.estimate)}"
+    ax.axvline(est.estimate, color=INK, linewidth=2, label=label)
     ax.axvline(est.lower, color=INK, linestyle="--", linewidth=1, label=f"lower limit: {number(est.lower)}")
     in_view = est.upper <= edges[-1] + 2 * (edges[-1] - edges[0])
     if in_view:
@@ -46,7 +48,11 @@ def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
     beyond = f"\n(it ends at {number(est.upper)})" if math.isfinite(est.upper) else "\n(open above)"
     label = f"bracket, {_level(est)}" + ("" if in_view else beyond)
     ax.axvspan(est.lower, min(est.upper, right), color=ORANGE, alpha=0.25, linewidth=0, zorder=1.5, label=label)
-    ax.set(xlim=(left, right), xlabel="correlation with the signs", ylabel="draws")
+    across = "absolute correlation" if job.absolute else "correlation"
+    across += " with the Gaussian noise" if job.gaussian else " with the signs"
+    if est.record.draws.baselines.any():
+        across += ", less that of $f_0$"
+    ax.set(xlim=(left, right), xlabel=across, ylabel="draws")
     ax.xaxis.set_major_locator(style.round_ticks())
     ax.yaxis.set_major_locator(style.round_ticks(integer=True))
     style.title(ax, repr(est.function_class))
@@ -63,9 +69,10 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
             "use rc.plot.draws, or estimate with exhaustive=False."
         )
     ax, counts = style.prepared(ax), np.arange(1, est.draws + 1)
-    means = np.cumsum(est.values) / counts
+    means = np.cumsum(est.record.draws.excess) / counts
     stops = np.unique(np.geomspace(1, est.draws, CHECKPOINTS).round().astype(int))
-    limits = [replace(est, _draws=est._draws.taken(slice(k))).lower for k in stops[:-1]] + [est.lower]
+    shorter = (replace(est.record, draws=est.record.draws.taken(slice(k))) for k in stops[:-1])
+    limits = [*(Estimate(record).lower for record in shorter), est.lower]
     shown = np.union1d(stops, np.geomspace(1, est.draws, 1000).round().astype(int))
     single = "o" if est.draws == 1 else ""
     ax.plot(shown, means[shown - 1], f"{single}-", color=BLUE, lw=2, label=style.estimate_label(exact=est.exact))
@@ -75,7 +82,7 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
     )
     if est.upper <= 4 * means.max():
         ax.axhline(est.upper, color=ORANGE, linestyle="-.", label=f"upper end of the bracket, all {est.draws} draws")
-    ax.set(xscale="log", xlabel="draws", ylabel="Rademacher complexity")
+    ax.set(xscale="log", xlabel="draws", ylabel=est.record.job.measure)
     style.log_ticks(ax.xaxis)
     if est.draws < 10:
         ax.set_xticks(counts)
@@ -86,7 +93,7 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
 
 def _outputs(est: Estimate, i: int, points: Array) -> Array:
     """The witness of draw ``i`` at points that need not be in the sample."""
-    cls, weights = est.function_class, take(est._draws.weights, i)
+    cls, weights = est.function_class, take(est.record.draws.weights, i)
     if isinstance(cls, Kernel) and cls.kernel != "precomputed":
         parts = np.array_split(points, math.ceil(len(points) / 256))
         rows = [(est.x[s : s + 512], weights["alpha"][s : s + 512]) for s in range(0, len(est.x), 512)]
@@ -139,7 +146,7 @@ def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = Non
     ax.set(xlabel="$x_1$", ylabel="$x_2$")
     if 1 / 3 < margins[0] / margins[1] < 3:
         ax.set_aspect("equal")
-    found = "the supremum" if est._draws.exact[i] else "the best found"
+    found = "the supremum" if est.record.draws.exact[i] else "the best found"
     style.title(ax, f"Draw {i}: correlation {number(est.values[i])}, {found}")
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2, frameon=False, fontsize=8)
     return ax

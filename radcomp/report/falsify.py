@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from radcomp.estimation.result import alarms
 from radcomp.report.document import Alert, Document, Table, number, percent
 from radcomp.studies.falsify import Finding, LeastConstant
 
@@ -37,7 +38,7 @@ def _closing(finding: Finding) -> list[str]:
     est, lines = finding.estimate, [f"Settings tried: {finding.tried}."]
     if finding.skipped:
         lines.append(f"Skipped: {len(finding.skipped)}, the first as {finding.skipped[0]}")
-    return [*lines, *map(Alert, filter(None, [est._alarm(est.bounds), *est.diagnostics]))]
+    return [*lines, *map(Alert, [*alarms(est.record, est.bounds), *est.diagnostics])]
 
 
 def finding_document(finding: Finding) -> Document:
@@ -45,7 +46,7 @@ def finding_document(finding: Finding) -> Document:
         verdict = Alert("The complexity exceeds the formula in this case.")
         return Document("Refuted: a counterexample", [verdict, *_case(finding), *_closing(finding)])
     notes = ["A search cannot show that a bound holds: it may fail on other data or settings, or in a longer search."]
-    if finding.estimate.mean > finding.value and not finding.estimate.exhaustive:
+    if finding.estimate.estimate > finding.value and not finding.estimate.exhaustive:
         notes.append("The estimate itself is above the formula, though within its sampling error; raise draws.")
     return Document("Not refuted: the tightest case found", [*_case(finding), *notes, *_closing(finding)])
 

@@ -32,7 +32,7 @@ def document(frame: pd.DataFrame) -> Document:
         refuted = [
             name.removeprefix("refuted:") for name, is_so in row.items() if name.startswith("refuted:") and is_so
         ]
-        figures = (number(row[name]) for name in ("mean", "lower", "upper"))
+        figures = (number(row[name]) for name in ("estimate", "lower", "upper"))
         rows.append((*(_setting(row[name]) for name in settings), *figures, Alert(", ".join(refuted))))
     parts: list[Table | str] = [
         Table((*settings, "estimate", "lower", "upper", "refuted"), rows),

@@ -28,6 +28,11 @@ def _column(frame: pd.DataFrame, name: str) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
+def _estimates(frame: pd.DataFrame) -> Array:
+    """A table from release 0.1.0 has only the plain mean."""
+    return _column(frame, "estimate" if "estimate" in frame else "mean")
+
+
 def _flags(frame: pd.DataFrame, name: str) -> Array:
     return _column(frame, name) == 1
 
@@ -113,7 +118,7 @@ def _groups(frame: pd.DataFrame, others: list[str]) -> list[tuple[str, Array]]:
 
 def _bracket(ax: Axes, x: Array, rows: pd.DataFrame, colour: Any, alpha: float, *, joined: bool) -> None:
     """Where no upper end is known, the band stops at the estimate and arrows show that it is open above."""
-    lower, mean, upper = (_column(rows, name) for name in ("lower", "mean", "upper"))
+    lower, mean, upper = _column(rows, "lower"), _estimates(rows), _column(rows, "upper")
     top = np.where(np.isnan(upper), mean, upper)
     if joined:
         ax.fill_between(x, lower, top, color=colour, alpha=alpha, linewidth=0)
@@ -203,7 +208,7 @@ def sweep(
             )
         kind = style.estimate_label(exact=bool(_flags(rows, "exact").all()))
         marker = MARKERS[i % len(MARKERS)] + "-" * joined
-        (line,) = ax.plot(x, _column(rows, "mean"), marker, color=colours[i], lw=2, ms=5, zorder=4, gid="estimate")
+        (line,) = ax.plot(x, _estimates(rows), marker, color=colours[i], lw=2, ms=5, zorder=4, gid="estimate")
         if i in np.linspace(0, len(groups) - 1, MOST_TICKS).round():
             entries.append((line, f"{kind},\n{label}" if several else kind))
     entries.append((Patch(color=GREY if several else colours[0], alpha=0.2, linewidth=0), _bracket_label(frame)))
@@ -220,7 +225,8 @@ def sweep(
     ax.margins(y=0.14 if np.isnan(_column(frame, "upper")).any() else 0.05)
     if not joined:
         ax.set_xlim(-0.5, positions.max() + 0.5)
-    if not any((_column(frame, name) <= 0).any() for name in ["mean", *(f"bound:{name}" for name in names)]):
+    drawn = [_estimates(frame), *(_column(frame, f"bound:{name}") for name in names)]
+    if not any((values <= 0).any() for values in drawn):
         ax.set_yscale("log")
         style.log_ticks(ax.yaxis)
     ax.set_ylabel("Rademacher complexity")
@@ -261,7 +267,7 @@ def tightness(
     _check_names("setting", pair, list(frame))
     values, refuted, label = _compared(frame, bound)
     (xs, across, _), (ys, up, _) = (_levels(frame[name]) for name in pair)
-    mean, ratios = _column(frame, "mean"), np.full((len(ys), len(xs)), np.nan)
+    mean, ratios = _estimates(frame), np.full((len(ys), len(xs)), np.nan)
     np.fmin.at(ratios, (up, across), values / np.where(mean > 0, mean, np.nan))
 
     ax = style.prepared(ax, grid=False, size=(6.0, 4.0))

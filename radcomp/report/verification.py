@@ -10,5 +10,5 @@ def document(name: str, outcome: Verification) -> Document:
         return Document(title, parts)
     if outcome.unchecked:
         return Document(f"INCOMPLETE: parts of {name} could not be checked.", outcome.unchecked)
-    summary = "Every witness lies in the class and attains its value; the limits, bounds and verdicts agree."
+    summary = "Every witness lies in the class and attains its value; the limits, bounds and verdicts hold."
     return Document(f"Verified: {name}", [summary, *outcome.assumptions])

@@ -6,6 +6,7 @@ import numpy as np
 from radcomp.arrays import Array, pad_to, power_of_two
 from radcomp.classes.problem import Network, Problem, Weights
 from radcomp.classes.witness import fixed, multiplied, take
+from radcomp.forks import check_not_forked
 from radcomp.solvers.lanes import on_cpu
 
 BLOCK = 2048
@@ -27,6 +28,7 @@ class Evaluator:
         by_rows = problem.splits_by_rows and not self.on_device
         self.rows = min(BLOCK, problem.rows) if by_rows else problem.rows
         if self.on_device:
+            check_not_forked()
             with jax.enable_x64():
                 self.inputs = jax.device_put(self.inputs)
 

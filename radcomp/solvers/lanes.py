@@ -13,8 +13,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from radcomp.arrays import pad_to, power_of_two
 from radcomp.classes.search import Batch
+from radcomp.forks import check_not_forked
 from radcomp.limits import cores
-from radcomp.solvers.forks import check_not_forked
 
 _halvings = ContextVar("halvings", default=0)
 EVERYWHERE, BY_DRAW = PartitionSpec(), PartitionSpec("draws")
@@ -27,8 +27,6 @@ DEVICE_CHUNK_DRAWS = 4096
 
 
 def on_cpu() -> bool:
-    """Every estimate asks this before it runs anything compiled, so a process that cannot is refused here."""
-    check_not_forked()
     return jax.default_backend() == "cpu"
 
 
@@ -74,6 +72,7 @@ def _sharding(spec: PartitionSpec) -> NamedSharding:
 
 def place(tree: Any, spec: PartitionSpec = EVERYWHERE) -> Any:
     """NumPy arrays on the devices. Every host holds all of them, and takes the parts that its devices need."""
+    check_not_forked()
     if jax.device_count() == 1:
         return jax.device_put(tree)
     arrays = jax.tree.map(np.asarray, tree)

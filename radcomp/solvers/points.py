@@ -10,6 +10,7 @@ import numpy as np
 from radcomp.arrays import Array
 from radcomp.classes.problem import Network, Problem, Weights
 from radcomp.classes.witness import fixed, multiplied
+from radcomp.forks import check_not_forked
 
 
 @partial(jax.jit, static_argnums=0)
@@ -25,6 +26,7 @@ def point_gradient(problem: Problem, weights: Weights, signs: Array) -> Array:
 
     Where those are the unique maximisers, it is also the gradient of the mean supremum (Danskin's theorem).
     """
+    check_not_forked()
     with jax.enable_x64(True):  # the weights have the caller's scale, which float32 may not hold
         arguments = (multiplied(weights), fixed(problem.layout), problem.inputs, signs.astype(float))
         gradient = np.asarray(_gradient(problem.network, *arguments))

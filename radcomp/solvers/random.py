@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from radcomp.arrays import Array, pad_to, round_up
+from radcomp.forks import check_not_forked
 from radcomp.signs import threefry
 
 TILE = 2**14
@@ -15,6 +16,7 @@ _compiled_threefry = jax.jit(threefry)
 
 def compiled_cipher(key0: Array, key1: Array, a: Array, b: Array) -> tuple[Array, Array]:
     """``threefry`` on tiles of one fixed size, so that a single compiled program serves every shape."""
+    check_not_forked()
     words = np.broadcast_arrays(key0, key1, a, b)
     shape, size = words[0].shape, words[0].size
     tiles = [pad_to(word.ravel(), (round_up(size, TILE),)).reshape(-1, TILE) for word in words]

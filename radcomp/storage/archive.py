@@ -7,7 +7,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.errors import InputError
+from radcomp.storage.schema import Format
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, LookupError, TypeError, AttributeError)
 Location = str | os.PathLike[str]
@@ -41,6 +42,24 @@ def check_destination(path: Path) -> None:
 
 
 @contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuse to go on while another run writes to ``path``. The system frees the lock of a process that is killed."""
+    import filelock
+
+    marker = path.with_name(f".{path.name[:100]}.lock")
+    try:
+        lock = filelock.FileLock(marker).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another run is writing to {path}; wait for it to end, or choose another name.") from None
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file
+                marker.unlink()
+
+
+@contextmanager
 def atomic(path: Location) -> Iterator[BinaryIO]:
     """A file that replaces ``path`` once it is whole and on disk. On any error, ``path`` stays as it was."""
     path = Path(path)
@@ -58,15 +77,16 @@ def atomic(path: Location) -> Iterator[BinaryIO]:
             temporary.unlink()
 
 
-def write(path: Location, kind: str, version: int, header: dict[str, Any], arrays: dict[str, Array]) -> None:
-    text = to_json({"format": kind, "version": version, **header})
+def write(path: Location, form: Format, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    text = to_json({"format": form.name, "version": form.version, **header})
     with atomic(path) as file:
         np.savez(file, allow_pickle=False, header=np.array(text), **arrays)
 
 
 @contextmanager
-def reading(path: Location, kind: str, version: int) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+def reading(path: Location, form: Format) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
     """The header and arrays of an archive. An entry that the body finds missing or malformed counts as damage."""
+    kind, version = form
     try:
         with open(path, "rb") as file:
             if file.read(2) != b"PK":

@@ -1,21 +1,25 @@
 """A function class as JSON and arrays."""
 
 import math
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.classes import KINDS, FunctionClass
+from radcomp.classes.origin import MARK, Origin
 from radcomp.errors import InputError
 
 
-def encode(function_class: FunctionClass, arrays: dict[str, Array], prefix: str = "class") -> dict[str, Any]:
+def encode(
+    function_class: FunctionClass, arrays: dict[str, Array], prefix: str = "class", *, origins: bool = True
+) -> dict[str, Any]:
     """The class's settings. Arrays among them are added to ``arrays`` and referred to by name."""
 
     def entry(name: str, value: Any) -> Any:
         if isinstance(value, FunctionClass):
-            return encode(value, arrays, name)
+            return encode(value, arrays, name, origins=origins)
         if isinstance(value, np.ndarray):
             arrays[name] = value
             return {"array": name}
@@ -24,7 +28,9 @@ def encode(function_class: FunctionClass, arrays: dict[str, Array], prefix: str 
         return {"number": "inf"} if value == math.inf else value
 
     settings = {name: entry(f"{prefix}/{name}", value) for name, value in function_class.settings().items()}
-    return {"kind": function_class.kind, "settings": settings}
+    record = {"kind": function_class.kind, "settings": settings}
+    origin = getattr(function_class, MARK, None)
+    return record | {"origin": origin._asdict()} if origin and origins else record
 
 
 def decode(record: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass:
@@ -39,11 +45,20 @@ def decode(record: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass:
 
     if record["kind"] not in KINDS:
         raise InputError(f"the file holds a class of the unknown kind {record['kind']!r}; upgrade radcomp.")
-    return KINDS[record["kind"]](**{name: entry(value) for name, value in record["settings"].items()})
+    kind = KINDS[record["kind"]]
+    unknown = record["settings"].keys() - {field.name for field in fields(kind)}
+    if unknown:
+        raise InputError(f"the file's class has the unknown setting {min(unknown)!r}; upgrade radcomp.")
+    settings = {name: entry(value) for name, value in record["settings"].items()}
+    if "origin" in record:
+        settings[MARK] = Origin(*(entry(record["origin"][name]) for name in Origin._fields))
+    return kind(**settings)
 
 
 def same(a: FunctionClass, b: FunctionClass) -> bool:
-    """Whether two classes would be stored alike."""
+    """Whether two classes would be stored alike, wherever their radii came from."""
     first: dict[str, Array] = {}
     second: dict[str, Array] = {}
-    return encode(a, first) == encode(b, second) and all(np.array_equal(first[name], second[name]) for name in first)
+    if encode(a, first, origins=False) != encode(b, second, origins=False):
+        return False
+    return all(np.array_equal(first[name], second[name]) for name in first)

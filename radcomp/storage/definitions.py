@@ -21,7 +21,7 @@ class Infeasible(Exception):
     """The weights are not a member of the class."""
 
 
-def _norm(array: Array, kind: str, p: float, axis: int | None) -> float:
+def norm(array: Array, kind: str, p: float, axis: int | None) -> float:
     if kind == "Operator":
         return float(np.linalg.norm(np.moveaxis(array, axis or 0, -1).reshape(-1, array.shape[axis or 0]), 2))
     unit = np.abs(array).max() or 1  # high powers are safe at unit scale
@@ -34,22 +34,22 @@ NORMS = {"frobenius": L2, "spectral": ("Operator", 2, -1), "row-l1": ("Lp", 1, -
 
 
 def _within(
-    weights: Weights, name: str, shape: tuple[int, ...], bound: float, norm: Any = L2, slack: float = 0
+    weights: Weights, name: str, shape: tuple[int, ...], bound: float, kind: Any = L2, slack: float = 0
 ) -> Array:
     array = weights[name]
     if array.ndim != len(shape) or any(size > most for size, most in zip(array.shape, shape, strict=True)):
         raise Infeasible(f"{name} has shape {array.shape}, which does not fit in {shape}")
-    if not (size := _norm(array, *norm)) <= bound * (1 + SLACK) + slack:
+    if not (size := norm(array, *kind)) <= bound * (1 + SLACK) + slack:
         raise Infeasible(f"{name} has norm {size:.10g}, over its bound {bound:.10g}")
     return array
 
 
-def _head(cls: Any) -> tuple[float, Any]:
+def head(cls: Any) -> tuple[float, Any]:
     """The bound and the norm of a scalar class's head."""
     if cls.kind == "linear":
         return cls.bound, ("Lp", cls.p, None)
     if cls.kind in ("embedding", "hypernetwork"):
-        return _head(cls.base)
+        return head(cls.base)
     return cls.head_bound, ("Lp", 1, None) if getattr(cls, "norm", None) == "row-l1" else L2
 
 
@@ -62,7 +62,7 @@ def _activate(cls: Any, z: Array) -> Array:
 
 
 def _linear(cls: Any, weights: Weights, x: Array) -> Array:
-    return x @ _within(weights, "w", x.shape[1:], *_head(cls))
+    return x @ _within(weights, "w", x.shape[1:], *head(cls))
 
 
 def _hidden(cls: Any, weights: Weights, x: Array) -> Array:
@@ -74,7 +74,7 @@ def _hidden(cls: Any, weights: Weights, x: Array) -> Array:
 
 
 def _fnn(cls: Any, weights: Weights, x: Array) -> Array:
-    return _hidden(cls, weights, x) @ _within(weights, "w", (cls.bias + cls.widths[-1],), *_head(cls))
+    return _hidden(cls, weights, x) @ _within(weights, "w", (cls.bias + cls.widths[-1],), *head(cls))
 
 
 @functools.lru_cache(maxsize=1)
@@ -103,11 +103,11 @@ def _kernel(cls: Any, weights: Weights, x: Array) -> Array:
 def model_leaves(cls: Any, weights: Weights) -> Weights:
     """All the leaves of a stored model. Only its own code can turn them into outputs."""
     leaves = {}
-    for path, norm, radius, centre, like in zip(cls.paths, cls.norms, cls.radii, cls.centres, cls.members, strict=True):
+    for path, kind, radius, centre, like in zip(cls.paths, cls.norms, cls.radii, cls.centres, cls.members, strict=True):
         centre = np.zeros_like(like) if centre is None else centre
         leaves[path] = weights.get(path, centre)
         rounding = 1e-15 * float(np.abs(centre).sum()) if radius else 0  # from adding the centre
-        _within({path: leaves[path] - centre}, path, like.shape, radius, norm, rounding)
+        _within({path: leaves[path] - centre}, path, like.shape, radius, kind, rounding)
     return leaves
 
 
@@ -166,7 +166,7 @@ def _ranking(cls: Any, weights: Weights, x: Array) -> Array:
 def _projection(cls: Any, weights: Weights, x: Array) -> Array:
     linear, columns = cls.base.kind == "linear", []
     if cls.heads == "joint":
-        _within(weights, "w", weights["w"].shape, *_head(cls.base))
+        _within(weights, "w", weights["w"].shape, *head(cls.base))
     for j in range(cls.targets):
         own = {name: array[j] if cls.trunk == "separate" else array for name, array in weights.items() if name != "w"}
         own["w"] = weights["w"] if cls.heads == "shared" else weights["w"][j]
@@ -192,15 +192,8 @@ def outputs(cls: Any, weights: Weights, x: Array) -> Array:
     return DEFINITIONS[cls.kind](cls, weights, x)
 
 
-def supremum(cls: Any, signs: Array, x: Array) -> float | None:
-    """The largest Σ signs · outputs, for the classes in which it is a dual norm or a plain maximum."""
-    if cls.kind == "finite":
-        return float((signs @ x).max())
-    linear, heads = (cls.base, cls.heads) if cls.kind == "projection" else (cls, "separate")
-    if linear.kind != "linear":
-        return None
-    columns = signs.reshape(len(x), -1).astype(np.float64)
-    sums = columns.T @ x if x.ndim == 2 else np.einsum("nc,ncd->cd", columns, x)
-    q = math.inf if linear.p == 1 else 1 / (1 - 1 / linear.p)
-    parts = {"separate": sums, "shared": [sums.sum(0)], "joint": [sums]}[heads]
-    return linear.bound * sum(_norm(part, "Lp", q, None) for part in parts)
+def magnitude(cls: Any, weights: Weights, x: Array, values: Array) -> float:
+    """The size of the terms behind the output ``values``. A kernel's can be small differences of large terms."""
+    if cls.kind == "kernel":
+        return float(np.abs(weights["alpha"]).sum() * kernel_matrix(cls, x).diagonal().max())
+    return float(np.abs(values).max())

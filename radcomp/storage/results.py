@@ -1,8 +1,8 @@
-"""Save and load an estimate."""
+"""A run's record, and what was concluded from it, as a result file."""
 
 import hashlib
-import math
 import platform
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -12,17 +12,24 @@ import numpy as np
 
 from radcomp import __version__
 from radcomp.arrays import Array
+from radcomp.bounds import Bound
 from radcomp.classes import Model
 from radcomp.data.convert import as_signs, frozen
-from radcomp.errors import InputError, check_choice, check_count, check_share
-from radcomp.estimation.job import PER_DRAW, Draws, Job
-from radcomp.estimation.result import Estimate
-from radcomp.storage import archive, classes
+from radcomp.errors import InputError
+from radcomp.estimation.job import Job
+from radcomp.estimation.record import Draws, Record
+from radcomp.storage import archive, classes, schema
 from radcomp.storage.archive import Location
 
-FORMAT, VERSION = "radcomp result", 1
-SETTINGS = ("source", "seed", "gaussian", "absolute", "confidence", "effort", "rtol")
-SUMMARY = ("mean", "stderr", "lower", "upper")
+WITNESS = "witness/"
+
+
+class Conclusions(NamedTuple):
+    """What a file says beyond its record. Loading ignores it, and ``verify`` checks it."""
+
+    summary: dict[str, float]
+    bounds: Sequence[Bound]
+    lower_method: str
 
 
 def fingerprint(x: Array) -> dict[str, Any]:
@@ -33,119 +40,117 @@ def fingerprint(x: Array) -> dict[str, Any]:
     return {"shape": list(x.shape), "sha256": digest.hexdigest()}
 
 
-def describe(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
+def _settings(job: Job) -> dict[str, Any]:
+    """A caller's own solver is code, which is never stored."""
+    settings = {name: getattr(job, name) for name in schema.SETTINGS}
+    return settings | {"solver": job.solver if isinstance(job.solver, str) else "auto"}
+
+
+def encode_job(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
     """The header entries that say what was estimated. The arrays they need, the data apart, go into ``arrays``."""
     if job.given is not None:
         arrays["signs"] = job.given
-    solver = job.solver if isinstance(job.solver, str) else "auto"
     return {
         "class": classes.encode(job.function_class.storable(job.x), arrays),
         "data": fingerprint(job.x),
-        "settings": {name: getattr(job, name) for name in SETTINGS} | {"solver": solver},
+        "settings": _settings(job),
         "claims": {name: repr(value) for name, value in job.claims.items()},
     }
 
 
-def draws_to_arrays(draws: Draws) -> dict[str, Array]:
-    return {name: getattr(draws, name) for name in PER_DRAW} | {f"witness/{k}": a for k, a in draws.weights.items()}
+def _decode_job(header: dict[str, Any], arrays: dict[str, Array]) -> Job:
+    settings = schema.filled(schema.SETTINGS, header["settings"])
+    return Job(
+        classes.decode(header["class"], arrays),
+        frozen(arrays["x"]) if "x" in arrays else None,
+        given=as_signs(arrays["signs"], arrays["signs"].shape[1:]) if settings["source"] == "given" else None,
+        claims={name: float(value) for name, value in header["claims"].items()},
+        **settings,
+    )
 
 
-def draws_from_arrays(arrays: dict[str, Array], solver: str) -> Draws:
-    weights = {name.removeprefix("witness/"): a for name, a in arrays.items() if name.startswith("witness/")}
-    if not len(arrays["values"]):
+def encode_draws(draws: Draws) -> dict[str, Array]:
+    witnesses = {WITNESS + name: array for name, array in draws.weights.items()}
+    return {name: getattr(draws, name) for name in schema.PER_DRAW} | witnesses
+
+
+def decode_draws(arrays: dict[str, Array], solver: str) -> Draws:
+    weights = {name.removeprefix(WITNESS): array for name, array in arrays.items() if name.startswith(WITNESS)}
+    per_draw = schema.per_draw(arrays)
+    if not len(per_draw["values"]):
         raise ValueError("it holds no draws")
-    if len({len(array) for array in (*weights.values(), *(arrays[name] for name in PER_DRAW))}) != 1:
+    if len({len(array) for array in (*weights.values(), *per_draw.values())}) != 1:
         raise ValueError("its arrays disagree on the number of draws")
-    return Draws(**{name: arrays[name] for name in PER_DRAW}, weights=weights, solver=solver)
+    return Draws(**per_draw, weights=weights, solver=solver)
 
 
-def save(est: Estimate, path: Location, *, data: bool = True, extra: dict[str, Any] | None = None) -> None:
+def save(path: Location, record: Record, conclusions: Conclusions, *, data: bool = True, **extra: Any) -> None:
     """``extra`` holds more entries for the header."""
     archive.check_destination(Path(path))
-    arrays = draws_to_arrays(est._draws) | ({"x": est.x} if data else {})
+    arrays = encode_draws(record.draws) | ({"x": record.job.x} if data else {})
     versions = {"radcomp": __version__, "python": platform.python_version()}
-    header = describe(est._job, arrays) | {
+    header = encode_job(record.job, arrays) | {
         "versions": versions | {name: metadata.version(name) for name in ("numpy", "jax")},
-        **(extra or {}),
-        "solver": est.solver,
-        "fixed_draws": est._fixed,
-        "summary": {name: getattr(est, name) for name in SUMMARY},
-        "bounds": [{key: getattr(b, key) for key in ("name", "value", "proved", "refuted")} for b in est.bounds],
+        **extra,
+        "solver": record.draws.solver,
+        "fixed_draws": record.fixed,
+        "summary": conclusions.summary,
+        "lower_method": conclusions.lower_method,
+        "bounds": [{name: getattr(bound, name) for name in schema.BOUND} for bound in conclusions.bounds],
     }
-    archive.write(path, FORMAT, VERSION, header, arrays)
+    archive.write(path, schema.RESULT, header, arrays)
 
 
 class Stored(NamedTuple):
-    """A file's content, not yet checked against its data."""
+    """A file's content, not yet checked against its data. The header has every entry of the schema."""
 
     path: Location
     header: dict[str, Any]
-    estimate: Estimate
+    record: Record
+    conclusions: Conclusions
 
-    def with_data(self, data: Any) -> Estimate:
-        est = self.estimate
-        if data is None and est.x is None:
+    def with_data(self, data: Any) -> Record:
+        job = self.record.job
+        if data is None and job.x is None:
             raise InputError(f"{self.path} holds only the hash of its data; pass the data too (data=, or --data).")
-        job = replace(est._job, x=est.function_class.check(est.x if data is None else data))
-        return replace(est, _job=job)
+        x = job.function_class.check(job.x if data is None else data)
+        return replace(self.record, job=replace(job, x=x))
 
     def holds(self, x: Array) -> bool:
         return fingerprint(x) == self.header["data"]
 
     def is_of(self, job: Job) -> bool:
-        """Whether these are draws of ``job``. A model's code is not stored, so it is tried on the first witness."""
-        est, described = self.estimate, describe(job, {})
-        if any(self.header[key] != described[key] for key in ("data", "settings")):
-            return False
-        if not classes.same(job.function_class.storable(job.x), est.function_class):
-            return False
-        if not np.array_equal(job.given, est._job.given):  # type: ignore[arg-type]
-            return False
-        if not isinstance(job.function_class, Model):
-            return True
-        value = np.mean(job.signs([0])[0] * job.function_class.outputs(est.witness(0), job.x))
-        return math.isclose(abs(value), abs(est.values[0]), rel_tol=1e-5)
-
-
-def read(path: Location, kind: str = FORMAT) -> Stored:
-    """The first chunk of an unfinished run is of another ``kind``, and has no conclusions yet."""
-    with archive.reading(path, kind, VERSION) as (header, arrays):
-        header["data"] = {key: header["data"][key] for key in ("shape", "sha256")}
-        settings = {name: header["settings"][name] for name in (*SETTINGS, "solver")}
-        check_choice("the file's source of signs", settings["source"], ("random", "enumerated", "given"))
-        check_count("the file's seed", settings["seed"], 0)
-        check_share("the file's confidence", settings["confidence"], 0.95)
-        job = Job(
-            classes.decode(header["class"], arrays),
-            frozen(arrays["x"]) if "x" in arrays else None,
-            given=as_signs(arrays["signs"], arrays["signs"].shape[1:]) if settings["source"] == "given" else None,
-            claims={name: float(value) for name, value in header["claims"].items()},
-            **settings,
+        """Whether the file describes ``job``. It cannot tell apart two models that differ only in their code."""
+        own = self.record.job
+        return (
+            _settings(own) == _settings(job)
+            and self.holds(job.x)
+            and classes.same(job.function_class.storable(job.x), own.function_class)
+            and np.array_equal(job.given, own.given)  # type: ignore[arg-type]
         )
-        for record in (header["summary"], *header["bounds"]) if kind == FORMAT else ():
-            record.update({name: math.inf for name, value in record.items() if value is None})
-        estimate = Estimate(job, draws_from_arrays(arrays, header["solver"]), header.get("fixed_draws", False))
-        return Stored(path, header, estimate)
 
 
-def is_model_of(est: Estimate, model: Model) -> bool:
+def _decode_conclusions(header: dict[str, Any]) -> Conclusions:
+    bounds = [Bound(**schema.filled_numbers(schema.BOUND, bound)) for bound in header["bounds"]]
+    summary = schema.filled_numbers(schema.SUMMARY, header["summary"])
+    for number in (*summary.values(), *(bound.value for bound in bounds)):
+        if not isinstance(number, int | float):
+            raise TypeError(f"{number!r} is not a number")
+    return Conclusions(summary, bounds, str(header["lower_method"]))
+
+
+def read(path: Location, form: schema.Format = schema.RESULT) -> Stored:
+    """A result, or the first chunk of an unfinished run, which has no conclusions yet."""
+    with archive.reading(path, form) as (stored, arrays):
+        if form == schema.CHUNK:
+            stored = {"summary": dict.fromkeys(schema.SUMMARY), "bounds": [], **stored}
+        header = schema.filled(schema.JOB_HEADER | schema.DRAWS_HEADER | schema.RESULT_HEADER, stored)
+        header["data"] = {key: header["data"][key] for key in ("shape", "sha256")}
+        record = Record(_decode_job(header, arrays), decode_draws(arrays, header["solver"]), header["fixed_draws"])
+        return Stored(path, header, record, _decode_conclusions(header))
+
+
+def is_model_of(job: Job, model: Model) -> bool:
     if not isinstance(model, Model):
         raise InputError(f"model is a {type(model).__name__}; give the rc.Model that was measured.")
-    return classes.same(model.storable(est.x), est.function_class)
-
-
-def load(path: Location, *, data: Any = None, model: Model | None = None) -> Estimate:
-    """Open a result file; use ``verify`` to check it.
-
-    One that holds only the hash of its data needs ``data``. With its ``model``, a ``Model``'s result can be extended
-    and gives witnesses as pytrees; without, it gives their leaves by path.
-    """
-    stored = read(path)
-    est = stored.with_data(data)
-    if not stored.holds(est.x):
-        raise InputError(f"the data does not match the hash in {path}; give the very data that was measured.")
-    if model is None:
-        return est
-    if not is_model_of(est, model):
-        raise InputError(f"model differs from the one in {path} in its leaves or constraints; give the very same one.")
-    return replace(est, _job=replace(est._job, function_class=model))
+    return classes.same(model.storable(job.x), job.function_class)

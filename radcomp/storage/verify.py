@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array
+from radcomp.bounds import Bound
 from radcomp.classes import Model, StoredModel
-from radcomp.classes.problem import Weights
 from radcomp.display import Displayed
+from radcomp.errors import InputError
+from radcomp.estimation import limits
 from radcomp.estimation.result import Estimate
-from radcomp.storage import definitions
 from radcomp.storage.archive import Location
-from radcomp.storage.results import Stored, is_model_of, read
+from radcomp.storage.results import Conclusions, Stored, is_model_of, read
+from radcomp.storage.witnesses import ROUNDING, WitnessCheck, closed_form, differs
 
-RTOL = 1e-8
+BOUND_RTOL = 1e-6
+"""Bounds rest on eigenvalues and bisections, whose last digits differ between machines."""
 MOST_LISTED = 10
 NEEDS_CODE = (
     "Unchecked: that each witness attains its value, on which the limit and the verdicts rest.",
@@ -47,103 +49,83 @@ class Verification(Displayed):
         return document("the file", self)
 
 
-def _differs(name: str, stored: Any, computed: Any, scale: float = 0.0, rtol: float = RTOL) -> Iterator[str]:
-    if not (isinstance(stored, float | int) and math.isclose(stored, computed, rel_tol=rtol, abs_tol=1e-12 * scale)):
-        yield f"{name}: the file has {stored}, but the check gives {computed}."
+def _is_below(stored: float, today: float, scale: float = 0.0) -> bool:
+    return not (stored >= today or math.isclose(stored, today, rel_tol=BOUND_RTOL, abs_tol=ROUNDING * scale))
 
 
-def _forward(est: Estimate, model: Model | None, weights: Weights) -> Array | None:
-    """The outputs of weights that lie in the class; None where they would take a model's code."""
-    if not isinstance(est.function_class, StoredModel):
-        return definitions.outputs(est.function_class, weights, est.x)
-    leaves = definitions.model_leaves(est.function_class, weights)
-    return model and model.outputs(leaves, est.x)
+def _bound_differences(stored: Bound, est: Estimate, lower: float) -> Iterator[str]:
+    """A stored bound may be looser than today's, and may lack a proof that there is today, but not the reverse."""
+    today = next((bound for bound in est.bounds if bound.name == stored.name), None)
+    if today is None:
+        yield f"bound {stored.name}: it does not apply to this class."
+        return
+    if _is_below(stored.value, today.value):
+        yield f"bound {stored.name}: the file has {stored.value}, below the {today.value} that the check gives."
+    if stored.proved and not today.proved:
+        yield f"proved for {stored.name}: the file says so, but no proof covers these settings."
+    if stored.refuted != stored.judged(lower).refuted:
+        yield f"refuted for {stored.name}: the file has {stored.refuted}, which its lower limit contradicts."
 
 
-def _witness(est: Estimate, i: int) -> Weights:
-    stored = {name: np.asarray(array[i], np.float64) for name, array in est._draws.weights.items()}
-    corners = {name: array for name, array in stored.items() if not name.endswith(":basis")}
-    return {name: stored[f"{name}:basis"] @ a if f"{name}:basis" in stored else a for name, a in corners.items()}
-
-
-def _draws(est: Estimate, model: Model | None) -> Iterator[str]:
-    job, draws, cls = est._job, est._draws, est.function_class
-    if est.exhaustive and est.draws != 2**job.size:
-        yield f"draws: an enumeration needs {2**job.size} sign vectors, but the file has {est.draws}."
-    member, roughness = {name: np.zeros_like(array) for name, array in _witness(est, 0).items()}, 1.0
-    if isinstance(cls, StoredModel):
-        member, roughness = dict(zip(cls.paths, cls.members, strict=True)), 1e7 if cls.casts_lower else 1.0
-    for i in range(est.draws):
-        try:
-            if i == 0:
-                baseline = _forward(est, model, member)
-            if (outputs := _forward(est, model, _witness(est, i))) is None:
-                continue
-            signs = est.signs(i)
-            value, scale = float(np.mean(signs * outputs)), roughness * float(np.abs(outputs).max())
-        except (definitions.Infeasible, ValueError, LookupError, OverflowError) as error:
-            yield f"witness {i} is not in the class: {error}."
-            return
-        if cls.kind == "kernel":  # its outputs can be small differences of large terms
-            scale = float(
-                np.abs(draws.weights["alpha"][i]).sum() * definitions.kernel_matrix(cls, job.x).diagonal().max()
-            )
-        if draws.exact[i] and (best := definitions.supremum(cls, signs, job.x)) is not None:
-            best = max(best, definitions.supremum(cls, -signs, job.x) or 0) if job.absolute else best
-            yield from _differs(f"supremum {i}", float(draws.values[i]), best / job.size, scale)
-        offset = 0.0 if job.absolute else float(np.mean(signs * baseline))
-        yield from _differs(f"value {i}", float(draws.values[i]), abs(value) if job.absolute else value, scale)
-        yield from _differs(f"baseline {i}", float(draws.baselines[i]), offset, scale)
-
-
-def _conclusions(est: Estimate, header: dict[str, Any]) -> Iterator[str]:
-    """Bounds that a later radcomp adds are no difference, so only those in the file are compared."""
-    computed, listed = {bound.name: bound for bound in est.bounds}, []
-    for stored in header["bounds"]:
-        if (bound := computed.get(stored.get("name"))) is None:
-            yield f"bound {stored.get('name')}: it does not apply to this class."
-            continue
-        listed.append(bound)
-        if not math.isinf(bound.value) or stored.get("value") != math.inf:
-            yield from _differs(f"bound {bound.name}", stored.get("value"), bound.value, rtol=1e-6)
-        for verdict in ("proved", "refuted"):
-            yield from _differs(f"{verdict} for {bound.name}", stored.get(verdict), getattr(bound, verdict))
-    upper = est._upper_with(listed)
-    scale = float(np.abs(est.values).max())
-    for name, value in {"mean": est.mean, "stderr": est.stderr, "lower": est.lower}.items():
-        yield from _differs(name, header["summary"].get(name), value, scale)
-    yield from _differs("upper", header["summary"].get("upper"), upper, scale, rtol=1e-6)
+def _conclusion_differences(est: Estimate, stored: Conclusions) -> Iterator[str]:
+    summary, scale = stored.summary, float(np.abs(est.values).max())
+    lower = limits.LOWER_METHODS[stored.lower_method](est.record)
+    for bound in stored.bounds:
+        yield from _bound_differences(bound, est, lower)
+    for name, value in {"mean": est.mean, "stderr": est.stderr, "lower": lower}.items():
+        yield from differs(name, summary[name], value, scale)
+    for name in ("estimate", "estimate_stderr"):
+        if not math.isnan(summary[name]):
+            yield from differs(name, summary[name], getattr(est, name), scale)
+    if _is_below(summary["upper"], est.upper, scale):
+        yield f"upper: the file has {summary['upper']}, below the {est.upper} that the check gives."
+    ceiling = min(summary["upper"], est.bounds.least_proved.value)
+    if Bound("upper", ceiling, True).judged(lower - ROUNDING * scale).refuted:
+        yield f"bracket: it is impossible, as the lower limit {lower} exceeds the upper end {ceiling}."
 
 
 def _assumptions(est: Estimate) -> Iterator[str]:
-    if est._job.source == "given":
+    job = est.record.job
+    if job.source == "given":
         yield "The signs are the caller's own; the limits assume that they are independent and uniform."
-    trusted = est.exact and definitions.supremum(est.function_class, est.signs(0), est.x) is None
-    if trusted and est._upper_limit <= est.upper:
+    if est.exact and closed_form(job, est.signs(0)) is None and limits.upper_limit(est.record) <= est.upper:
         yield "The upper end rests on the solver's word that each value is the supremum; a witness cannot show that."
-    if est._job.claims:
-        yield f"The values of the caller's own bounds ({', '.join(est._job.claims)}) are taken from the file."
+    if job.claims:
+        yield f"The values of the caller's own bounds ({', '.join(job.claims)}) are taken from the file."
 
 
 def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verification:
-    est = stored.with_data(data)
-    if not stored.holds(est.x):
+    record = stored.with_data(data)
+    if stored.conclusions.lower_method not in limits.LOWER_METHODS:
+        raise InputError(f"{stored.path} has a lower limit by a method that is unknown here; upgrade radcomp.")
+    if not stored.holds(record.job.x):
         return Verification(("data: it does not match the hash in the file.",))
-    if model is not None and not is_model_of(est, model):
+    if model is not None and not is_model_of(record.job, model):
         return Verification(("model: its leaves, constraints or output shape are not those in the file.",))
-    if not np.isfinite(est.values).all():
-        return Verification(("values: some are not finite.",))
+    try:
+        record.check()
+    except InputError as error:
+        return Verification((f"settings: {error}",))
+    est = Estimate(record)
     with warnings.catch_warnings(action="ignore"):  # a damaged file may overflow, or exceed a proved bound
-        differences = list(_draws(est, model))
+        differences = list(WitnessCheck(record.job, model).differences(record.draws))
         if len(differences) > MOST_LISTED:
             differences[MOST_LISTED:] = [f"... and {len(differences) - MOST_LISTED} more among the draws."]
+        differences += _conclusion_differences(est, stored.conclusions)
         unchecked = NEEDS_CODE if isinstance(est.function_class, StoredModel) and model is None else ()
-        return Verification((*differences, *_conclusions(est, stored.header)), unchecked, tuple(_assumptions(est)))
+        return Verification(tuple(differences), unchecked, tuple(_assumptions(est)))
 
 
 def verify(path: Location, *, data: Any = None, model: Model | None = None) -> Verification:
     """Recompute a result file's signs, feasibility, values, limits, bounds and verdicts.
 
-    A file that holds only the hash of its data needs ``data``, and the result of a ``Model`` needs ``model``.
+    Args:
+        path: A file that ``Estimate.save`` or ``out=`` wrote, in this release or an earlier one.
+        data: The data, for a file that holds only its hash.
+        model: The ``Model`` that was measured, as a file holds no code.
+
+    Returns:
+        An outcome that is true only if ``verified``. Its ``differences``, ``unchecked`` and ``assumptions`` are
+        tuples of sentences.
     """
     return check(read(path), data, model)

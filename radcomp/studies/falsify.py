@@ -17,7 +17,8 @@ from radcomp.classes.base import FunctionClass
 from radcomp.display import Displayed
 from radcomp.errors import InputError, check_count, check_share
 from radcomp.estimation.driver import Progress
-from radcomp.estimation.request import MOST_DRAWS, Formula
+from radcomp.estimation.job import MOST_DRAWS
+from radcomp.estimation.request import Formula
 from radcomp.estimation.result import Estimate
 from radcomp.storage.archive import check_destination
 from radcomp.studies.hunt import CLAIM, Case, Hunt, leaders
@@ -43,7 +44,7 @@ class Finding(Displayed):
     @property
     def value(self) -> float:
         """The formula's value."""
-        return self.estimate._job.claims[CLAIM]
+        return self.estimate.record.job.claims[CLAIM]
 
     @property
     def ratio(self) -> float:
@@ -82,7 +83,7 @@ class Growth:
 
         It fits the estimates and not their limits, whose margin jumps where enumeration gives way to sampling.
         """
-        ratios = (quotient(finding.estimate.mean, finding.value) for finding in self.findings)
+        ratios = (quotient(finding.estimate.estimate, finding.value) for finding in self.findings)
         pairs = [pair for pair in zip(self.values, ratios, strict=True) if all(is_number(a) and a > 0 for a in pair)]
         if len({value for value, _ in pairs}) < 2:
             return math.nan

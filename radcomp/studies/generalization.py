@@ -3,19 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
 
 from radcomp.arrays import Array, row_norms
 from radcomp.balls import EUCLIDEAN
-from radcomp.bounds import Sample, applicable, least_proved
+from radcomp.bounds import Sample, least_proved
 from radcomp.classes.base import Fact, FunctionClass, check_class
 from radcomp.classes.headed import Headed
+from radcomp.classes.origin import origin
 from radcomp.classes.projection import Projection
 from radcomp.classes.surrogates import LOSSES, largest_loss
-from radcomp.classes.trained import enclose, is_network, origin
+from radcomp.classes.trained import enclose, is_network
 from radcomp.data.convert import as_labels, with_rank
 from radcomp.display import Displayed
 from radcomp.errors import InputError, check_choice, check_real, check_share
@@ -24,6 +25,8 @@ from radcomp.studies.radius_grid import on_grid
 
 METRICS = ("hamming", "ranking")
 FREQUENCIES = ("limits", "plug-in")
+DOUBLE_ROUNDING, SINGLE_ROUNDING, HALF_ROUNDING = 1e-12, 1e-6, 1e-2
+"""Rows that were divided by their norms can be too long by this share. Arrays from files may once have been float32."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,23 +71,18 @@ class Generalization(Displayed):
         return document(self)
 
 
-class Reach(NamedTuple):
-    """A radius for the inputs, the share of δ that is left once it is chosen, and what must be assumed of it."""
-
-    radius: float
-    share: float
-    assumption: str
-
-
-def _reach(x: Array, radius: float | None) -> Reach:
+def _reach(x: Array, radius: float | None, rounding: float) -> tuple[float, str]:
+    """A radius for the inputs, and what must be assumed of it. ``rounding`` is how far past it a row may seem."""
     longest = float(row_norms(x).max())
     if radius is None:
         why = "That is only the largest norm in this sample; give a radius that is known beforehand."
-        return Reach(longest, 1.0, f"No input, seen or unseen, has a norm above {longest:.6g}. {why}")
+        return longest, f"No input, seen or unseen, has a norm above {longest:.6g}. {why}"
     radius = check_real("radius", radius, most=1e100)
-    if longest > radius * (1 + 1e-12):  # rows that were divided by their norms can be a rounding error too long
+    if longest > radius * (1 + rounding):
         raise InputError(f"radius is {radius!r}, but x has an input of norm {longest!r}; raise radius or rescale x.")
-    return Reach(max(radius, longest), 1.0, f"No input has a norm above {radius:g}, a radius fixed beforehand.")
+    if longest > radius * (1 + DOUBLE_ROUNDING):
+        radius *= 1 + rounding
+    return max(radius, longest), f"No input has a norm above {radius:.7g}, a radius fixed beforehand."
 
 
 def _choice(function_class: FunctionClass, trained: bool | None, delta: float) -> tuple[FunctionClass, float, str]:
@@ -123,7 +121,7 @@ def _per_target(function_class: FunctionClass, targets: int) -> Headed:
 
 
 def _proved_bound(base: Headed, sample: Sample) -> float:
-    bound = least_proved(applicable(base, sample))
+    bound = least_proved(base, sample)
     if not math.isfinite(bound):
         raise InputError(
             f"{base!r} has no finite proved bound at radius {sample.radius:g}, and a guarantee cannot rest on an "
@@ -203,7 +201,7 @@ def generalization(
         function_class: The class of each target's score, or a ``Projection`` of it; or a trained network,
             in any form that ``smallest_class`` takes.
         x: The inputs.
-        labels: (n, c), as 0/1 or ±1.
+        labels: (n, c), as 0/1 or ±1; or (n,) classes, which become one label each.
         loss: The surrogate: "hinge", "ramp" or "logistic".
         metric: "hamming" (weighted Hamming loss) or "ranking" (multi-target bipartite ranking loss).
         delta: The probability with which each guarantee may fail.
@@ -232,14 +230,15 @@ def generalization(
     if source and source.outputs != c:
         raise InputError(f"the network has {source.outputs} outputs, but labels has {c} columns; give one for each.")
     function_class, share, chosen = _choice(function_class, trained, delta)
+    rounding = HALF_ROUNDING if "float16" in str(getattr(x, "dtype", "")) else SINGLE_ROUNDING
     base, x = _per_target(function_class, c), function_class.check(x)
     if source:
         source.check(x)
     if len(x) != n:
         raise InputError(f"x has {len(x)} rows, but labels has {n}; give one row of labels for each example.")
 
-    reach = _reach(x, radius)
-    r, usable = base.radius_with(reach.radius), delta * share * reach.share
+    reach, within_reach = _reach(x, radius, rounding)
+    r, usable = base.radius_with(reach), delta * share
     rate, head, features = _rate(base, r), float(base.head()[0]), float(base.feature_bound(r))
     if not math.isfinite(head * features):
         raise InputError(
@@ -255,7 +254,7 @@ def generalization(
         Fact("G", rate, "proved: one target's complexity is at most G/√m on any m inputs"),
     ]
     facts += [Fact("π", share, "share of δ for these radii, in the union over all")] * (share < 1)
-    assumptions = ["The examples are independent draws from one distribution.", chosen, reach.assumption]
+    assumptions = ["The examples are independent draws from one distribution.", chosen, within_reach]
     assumptions += source.notes if source else ()
     assumptions += [
         "Each row of the mask is drawn with its example."

@@ -28,13 +28,12 @@ def on_grid(function_class: FunctionClass) -> tuple[FunctionClass, float]:
     """The class with every bound on a norm rounded up to the grid, and that class's share of δ."""
     changes: dict[str, Any] = {}
     total = 1.0
-    for name, value in function_class.settings().items():
-        if isinstance(value, FunctionClass):
-            changes[name], inner = on_grid(value)
-            total *= inner
-        elif name.endswith("bound"):
-            exponents = [exponent(radius) for radius in (value if isinstance(value, tuple) else [value])]
-            radii = tuple(2 ** (k / STEPS) for k in exponents)
-            changes[name] = radii if isinstance(value, tuple) else radii[0]
-            total *= math.prod(map(share, exponents))
+    for name, inner in function_class._inner().items():
+        changes[name], inner_share = on_grid(inner)
+        total *= inner_share
+    for name, value in function_class._radii().items():
+        exponents = [exponent(radius) for radius in (value if isinstance(value, tuple) else [value])]
+        radii = tuple(2 ** (k / STEPS) for k in exponents)
+        changes[name] = radii if isinstance(value, tuple) else radii[0]
+        total *= math.prod(map(share, exponents))
     return replace(function_class, **changes), total

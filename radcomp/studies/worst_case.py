@@ -12,7 +12,8 @@ from radcomp.arrays import Array, row_norms
 from radcomp.classes.base import FunctionClass, check_class
 from radcomp.data.synthetic import FAMILIES, synthetic
 from radcomp.errors import InputError, check_count, check_real, check_share
-from radcomp.estimation.request import MOST_DRAWS, Formula, claimed, estimate
+from radcomp.estimation.job import MOST_DRAWS
+from radcomp.estimation.request import Formula, claimed, estimate
 from radcomp.estimation.result import Estimate
 from radcomp.solvers.points import point_gradient
 
@@ -67,7 +68,7 @@ class DataSearch:
         return 1.0 if self.formula is None else claimed("formula", self.formula, self.function_class, x)
 
     def _scored(self, est: Estimate, origin: str) -> Candidate:
-        score = quotient(max(est.mean - 2 * est.stderr, 0), self._claim(est.x))
+        score = quotient(max(est.estimate - 2 * est.estimate_stderr, 0), self._claim(est.x))
         return Candidate(est.x, origin, score, est.exhaustive)
 
     def judged(self, x: Array, origin: str, draws: int = JUDGE_DRAWS) -> Candidate:
@@ -102,10 +103,10 @@ class DataSearch:
 
     def _direction(self, est: Estimate) -> Array:
         """Where each point should move to raise the quotient, at length 1 for the point that matters most."""
-        x, signs = est.x, est._job.signs(np.arange(est.draws))
-        direction = point_gradient(self.function_class.problem(x), est._draws.weights, signs)
+        x, signs = est.x, est.record.job.signs(np.arange(est.draws))
+        direction = point_gradient(self.function_class.problem(x), est.record.draws.weights, signs)
         if 0 < (claim := self._claim(x)) < math.inf:
-            direction = direction - est.mean / claim * self._claim_gradient(x)
+            direction = direction - est.estimate / claim * self._claim_gradient(x)
         direction = direction / (np.abs(direction).max() or 1)
         return direction / (row_norms(direction).max() or 1)
 

@@ -1,6 +1,7 @@
 """How the complexity grows with a setting: one estimate for each point of a grid."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,16 @@ from radcomp.errors import InputError, check_count, check_share
 from radcomp.estimation.driver import run
 from radcomp.estimation.job import Job
 from radcomp.estimation.request import Formula, plan
-from radcomp.estimation.result import Estimate
+from radcomp.estimation.result import Estimate, alarms
 from radcomp.solvers.auto import choose_solver
 from radcomp.solvers.memo import Memo
 from radcomp.storage import results
-from radcomp.storage.archive import Location
+from radcomp.storage.archive import Location, sole_writer
+from radcomp.storage.checkpoints import is_run_of
 from radcomp.studies.sweep.growth import Point, exponents
 from radcomp.studies.sweep.points import Make, class_at, data_at, grid
 
-SUMMARY = ("mean", "stderr", "lower", "upper", "draws", "exact")
+SUMMARY = ("mean", "stderr", "lower", "upper", "draws", "exact", "estimate", "estimate_stderr")
 HELD_FIXED = {
     "separate": "With separate heads each target keeps its own bound Λ as c grows, so the total budget grows with c.",
     "shared": "With a shared head, one vector of norm at most Λ serves all the targets.",
@@ -53,10 +55,10 @@ def _estimate(job: Job, draws: int, memo: Memo, path: Path | None) -> Estimate:
     """The point from its file if an earlier run finished it, and otherwise by search."""
     if path and path.exists():
         stored = results.read(path)
-        if not stored.is_of(job) or stored.estimate.draws != draws:
+        if not is_run_of(stored, job) or len(stored.record.draws) != draws:
             raise InputError(f"{path.parents[1]} holds a sweep with other data or settings; choose another folder.")
-        return replace(stored.estimate, _job=job)
-    est = replace(run(replace(job, solver=memo), draws), _job=job)
+        return Estimate(replace(stored.record, job=job))
+    est = Estimate(replace(run(replace(job, solver=memo), draws), job=job))
     if path:
         est.save(path, data=job.x.nbytes <= 2**20)
     return est
@@ -109,20 +111,21 @@ def sweep(
     folder = None if out is None else Path(out)
     if folder:
         (folder / "points").mkdir(parents=True, exist_ok=True)
+    options: dict[str, Any] = {"draws": draws, "seed": seed, "confidence": each, "effort": effort, "bounds": bounds}
     memo, rows, kept, notes = Memo(choose_solver("auto", effort)), [], [], []
-    for i, settings in enumerate(points):
-        data, first = whole(i), slice(settings.get("n"))
-        function_class = classes[i].pinned(radius, data.shape[-1]).take(first)
-        options = {"draws": draws, "seed": seed, "confidence": each, "effort": effort, "bounds": bounds}
-        job, total = plan(function_class, data[first], **options)  # type: ignore[arg-type]
-        est = _estimate(job, total, memo, folder and folder / "points" / f"{i:04}.npz")
-        rows.append(settings | _row(est))
-        excess = np.array([est.mean]) if est.exhaustive else est.values - est._draws.baselines
-        kept.append(Point(settings, excess, {bound.name: bound.value for bound in est.bounds}))
-        where = ", ".join(f"{name} = {value}" for name, value in settings.items())
-        notes += [f"At {where}: {text}" for text in (est._alarm(est.bounds), *est.diagnostics) if text]
-        if progress:
-            progress(i + 1, len(points))
+    with sole_writer(folder / "points") if folder else nullcontext():
+        for i, settings in enumerate(points):
+            data, first = whole(i), slice(settings.get("n"))
+            function_class = classes[i].pinned(radius, data.shape[-1]).take(first)
+            job, total = plan(function_class, data[first], **options)
+            est = _estimate(job, total, memo, folder and folder / "points" / f"{i:04}.npz")
+            rows.append(settings | _row(est))
+            excess = np.array([est.estimate]) if est.exhaustive else est.record.draws.excess
+            kept.append(Point(settings, excess, {bound.name: bound.value for bound in est.bounds}))
+            where = ", ".join(f"{name} = {value}" for name, value in settings.items())
+            notes += [f"At {where}: {text}" for text in (*alarms(est.record, est.bounds), *est.diagnostics)]
+            if progress:
+                progress(i + 1, len(points))
 
     swept = [name for name in values if len(values[name]) > 1]
     if {"c", "targets"} & set(swept):

@@ -13,6 +13,7 @@ from radcomp.arrays import Array
 from radcomp.classes import FunctionClass, Projection
 from radcomp.classes.base import check_class
 from radcomp.classes.headed import Headed
+from radcomp.classes.losses import Loss
 from radcomp.data.synthetic import synthetic
 from radcomp.errors import InputError, check_count
 
@@ -55,6 +56,8 @@ def _varied(function_class: FunctionClass, name: str, value: Any) -> FunctionCla
     name = "targets" if name == "c" else name
     if name == "targets" and isinstance(function_class, Headed):
         return Projection(function_class, value)
+    if name == "targets" and isinstance(function_class, Loss):
+        return function_class.with_targets(value)
     if changed := _change(function_class, name, value):
         return changed
     raise InputError(

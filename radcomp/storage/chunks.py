@@ -1,0 +1,79 @@
+"""The folder in which an unfinished run keeps its finished chunks of draws."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from radcomp.arrays import Array
+from radcomp.errors import InputError
+from radcomp.estimation.job import Job
+from radcomp.estimation.record import Draws
+from radcomp.storage import archive, results, schema
+
+
+class Chunk(NamedTuple):
+    draws: Draws
+    run: str | None
+    """None in a file that does not name its run."""
+
+
+@dataclass(frozen=True)
+class ChunkFolder:
+    """Chunk K.npz holds draws from K on, and the name of its run. Chunk 0 also describes the job."""
+
+    path: Path
+    job: Job
+    total: int
+
+    @cached_property
+    def run(self) -> str:
+        """The name of the run: a digest of everything that decides its draws, a model's code apart."""
+        arrays: dict[str, Array] = {}
+        described = results.encode_job(self.job, arrays)
+        del described["claims"]
+        digest = hashlib.sha256(archive.to_json([described, self.total]).encode())
+        for array in arrays.values():
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def file(self, first: int) -> Path:
+        return self.path / f"{first}.npz"
+
+    def name(self, first: int) -> str:
+        """What marks the draws from ``first`` on as this run's, and as no others of it."""
+        return f"{self.run}/{first}"
+
+    def write(self, first: int, draws: Draws) -> None:
+        arrays = results.encode_draws(draws)
+        header: dict[str, Any] = {"run": self.name(first), "solver": draws.solver}
+        if first == 0:
+            header |= results.encode_job(self.job, arrays) | {"planned_draws": self.total}
+        self.path.mkdir(exist_ok=True)
+        archive.write(self.file(first), schema.CHUNK, header, arrays)
+
+    def read(self) -> Iterator[Chunk]:
+        """The consecutive chunks from the first on, up to one that is missing or damaged."""
+        first = 0
+        with contextlib.suppress(InputError, FileNotFoundError):
+            while True:
+                with archive.reading(self.file(first), schema.CHUNK) as (stored, arrays):
+                    header = schema.filled(schema.DRAWS_HEADER, stored)
+                    chunk = Chunk(results.decode_draws(arrays, header["solver"]), header["run"])
+                yield chunk
+                first += len(chunk.draws)
+
+    def clear(self) -> None:
+        """Remove the chunks, the first of them first so that no half-cleared folder is resumed."""
+        if not self.path.is_dir():
+            return
+        chunks = [path for path in self.path.glob("*.npz") if path.stem.isdigit()]
+        for path in [*sorted(chunks), *self.path.glob(".*.tmp")]:
+            path.unlink()
+        with contextlib.suppress(OSError):
+            self.path.rmdir()

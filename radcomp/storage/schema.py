@@ -1,0 +1,86 @@
+"""Every entry of a result or chunk file, with the default that stands in where an older file lacks it.
+
+To let the format grow, add the entry here with the default that describes all the files written before it. Only a
+change that an older reader must not ignore needs a new version. The manual describes each entry.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from radcomp.arrays import Array
+
+
+class Format(NamedTuple):
+    name: str
+    version: int
+    """The one that is written, and the highest that is read."""
+
+
+RESULT = Format("radcomp result", 1)
+CHUNK = Format("radcomp chunk", 1)
+
+REQUIRED: Any = object()
+"""In place of a default: every file has this entry."""
+
+SETTINGS = {
+    "source": REQUIRED,
+    "seed": REQUIRED,
+    "gaussian": False,
+    "absolute": False,
+    "confidence": REQUIRED,
+    "effort": 1.0,
+    "rtol": None,
+    "solver": "auto",
+}
+JOB_HEADER = {"class": REQUIRED, "data": REQUIRED, "settings": REQUIRED, "claims": {}, "planned_draws": None}
+"""What was estimated: in a result, and in the first chunk of a run."""
+DRAWS_HEADER = {"solver": REQUIRED, "run": None}
+"""In every result and chunk."""
+RESULT_HEADER = {
+    "summary": REQUIRED,
+    "bounds": REQUIRED,
+    "lower_method": "betting-1",
+    "fixed_draws": False,
+    "unfinished": False,
+    "reading": {},
+}
+SUMMARY = {
+    "mean": REQUIRED,
+    "stderr": REQUIRED,
+    "lower": REQUIRED,
+    "upper": REQUIRED,
+    "estimate": math.nan,
+    "estimate_stderr": math.nan,
+}
+"""NaN stands for a figure that the file does not state."""
+BOUND = {"name": REQUIRED, "value": REQUIRED, "proved": REQUIRED, "refuted": REQUIRED}
+
+PER_DRAW: dict[str, Callable[[dict[str, Array]], Array]] = {
+    "values": REQUIRED,
+    "baselines": REQUIRED,
+    "exact": lambda earlier: np.zeros(len(earlier["values"]), bool),
+    "symptoms": lambda earlier: np.zeros((len(earlier["values"]), 4)),
+}
+"""Arrays with a row for each draw. A default is made from the arrays that are listed before it."""
+
+
+def filled(schema: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries of ``schema``, from ``stored`` or by default. A missing required one is a KeyError."""
+    return {
+        name: stored[name] if default is REQUIRED else stored.get(name, default) for name, default in schema.items()
+    }
+
+
+def filled_numbers(schema: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, with infinity for null, which is how JSON holds it."""
+    return {name: math.inf if value is None else value for name, value in filled(schema, stored).items()}
+
+
+def per_draw(stored: Mapping[str, Array]) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for name, default in PER_DRAW.items():
+        arrays[name] = stored[name] if name in stored or default is REQUIRED else default(arrays)
+    return arrays
