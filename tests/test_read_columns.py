@@ -59,7 +59,7 @@ def test_labels(labels, expected):
         ({"tokens": 4}, "does not divide the 6 columns"),
         ({"missing": "zero"}, "'drop', 'mean'"),
         ({"encoding": "hex"}, "--encoding"),
-        ({"sep": "::"}, "one character"),
+        ({"sep": "tabs"}, "one character"),
         ({"delimiter": ","}, "no option 'delimiter'"),
     ],
 )
@@ -112,6 +112,27 @@ def test_verify_reads_the_file_with_the_stored_flags(cli):
     flags = "--drop p1 --labels on --text onehot --header --sep , --rows 2 --scale standard"
     assert cli("estimate t.csv --class linear --hash-only --out result", flags).code == 0
     assert cli("verify result --data t.csv --json").json["verified"]
+
+
+def test_a_mask_and_requirements_are_the_arrays_of_those_names(cli):
+    x = np.arange(12.0).reshape(3, 2, 2)
+    mask = [[1, 0], [1, 1], [1, 0]]
+    np.savez("all.npz", x=x, y=[0, 1, 0], mask=mask, requirements=[[1, 2], [3, 4]])
+    np.save("mask.npy", mask)
+    assert read_requirements("all.npz", None, "mask").tolist() == mask
+    assert read_requirements("all.npz", None).tolist() == [[1, 2], [3, 4]]
+    bound = "bound all.npz --class transformer --json --mask"
+    assert cli(bound, "all.npz").json == cli(bound, "mask.npy").json
+    np.savez("one.npz", x=mask)
+    assert read_requirements("one.npz", None, "mask").tolist() == mask
+    np.savez("data.npz", x=x, y=[0, 1, 0])
+    assert "under the name 'mask'" in cli(bound, "data.npz").err
+
+
+def test_requirements_draw_no_advice_that_only_data_can_follow(capsys):
+    Path("z.csv").write_text("900,0,1\n700,1,0\n")
+    read_requirements("z.csv", None)
+    assert "--" not in capsys.readouterr().err
 
 
 def test_labels_and_requirements_follow_the_rows_that_are_kept():

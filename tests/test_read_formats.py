@@ -1,5 +1,6 @@
 """ARFF, libsvm, Parquet, workbooks and NumPy's files, and the limits on their size."""
 
+import gzip
 import io
 import subprocess
 import sys
@@ -128,6 +129,18 @@ def test_libsvm_labels(path, labels, expected):
     assert (None if data.labels is None else data.labels.tolist()) == expected
 
 
+@pytest.mark.parametrize("name", ["train.txt", "train.csv"])
+def test_a_first_line_of_sizes_gives_the_features_and_labels(tmp_path, name):
+    path = tmp_path / name
+    path.write_text("3 4 3\n1 1:2\n 2:5\n0 1:1 2:3\n")
+    data = rc.read(path)
+    assert data.x.tolist() == [[0, 2, 0, 0], [0, 0, 5, 0], [0, 1, 3, 0]]
+    assert data.labels.tolist() == [[0, 1, 0], [0, 0, 0], [1, 0, 0]]
+    path.write_text("1 4 3\n1 9:2\n")
+    with pytest.raises(rc.InputError, match="declares 4 features"):
+        rc.read(path)
+
+
 def test_workbooks(path):
     table = [["Report"], [], [None, "a", "b"], [None, 1, "2,5"], [None, 3, 4]]
     save_book(path, notes=[["Read me"]], data=table)
@@ -176,12 +189,28 @@ def test_npz(tmp_path):
 def test_a_header_past_the_limits_is_refused_before_the_array_is_read(path):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 10**4)})
-    path.write_bytes(header.getvalue())
+    path.write_bytes(gzip.compress(header.getvalue()))
     with pytest.raises(rc.InputError, match="rows, past the limit"):
         rc.read(path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("x.npy", header.getvalue())
     with pytest.raises(rc.InputError, match="rows, past the limit"):
+        rc.read(path)
+
+
+def test_a_plain_npy_file_is_mapped_so_that_only_the_rows_in_use_count(path, monkeypatch):
+    save(path, "npy", np.ones((4_000_000, 1)))
+    monkeypatch.setattr("radcomp.limits.ROWS", 1000)
+    tracemalloc.start()
+    with pytest.raises(rc.InputError, match="rows, past the limit"):
+        rc.read(path)
+    assert rc.read(path, rows=2).x.tolist() == [[1], [1]]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < path.stat().st_size
+    with path.open("wb") as file:
+        np.save(file, np.array([{}]))
+    with pytest.raises(rc.InputError, match="Python objects"):
         rc.read(path)
 
 

@@ -55,7 +55,11 @@ def read(request, tmp_path_factory):
         "Survey of 2024\n\n" + CLEAN,
         "Survey,,\nRows:,3\n,size,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
-        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace(",", "::"),
+        CLEAN.replace(",", "\t").replace("Bob\t", "Bob\t\t"),
+        'a b\n"4" 1.5 1234.5\n"19" -0.25 82\n"7" 165 7\n',
+        "a,b\nred,1.5,1234.5\nred,-0.25,82\nblue,165,7\n",
+        "a,b\n1.5,1234.5,\n-0.25,82,\n165,7,\n",
         ",a,b\n7,1.5,1234.5\n2,-0.25,82\n9,165,7\n",
         "index,a,b\n0,1.5,1234.5\n1,-0.25,82\n2,165,7\n",
         "# made on a Monday by hand\n# a b\n1.5 1234.5\n-0.25 82\n165 7\n",
@@ -79,6 +83,18 @@ def test_forms_of_one_table(read, content):
         ("ann,1\nbob,2\n", {}, [[1], [2]]),
         ("my value\n1\n2.5\n", {}, [[1], [2.5]]),
         ("7\n", {}, [[7]]),
+        ("price;fruit\n1,5;fig\n2,5;pear\n", {}, [[1.5], [2.5]]),
+        ("a,b\n0,5,\n1,6,\n", {}, [[0, 5], [1, 6]]),
+        ("1,2,3\n7,5,9.5\n", {}, [[1, 2, 3], [7, 5, 9.5]]),
+        ("tree,10,20,30\nfir,4,9,2\nyew,7,1,5\n", {"header": True}, [[4, 9, 2], [7, 1, 5]]),
+        ("fir,1,2,3\nfir,4,9,2\nyew,7,1,5\n", {}, [[1, 2, 3], [4, 9, 2], [7, 1, 5]]),
+        ('8.5  2\t"an old van"\n9.0  3\t"a bus"\n', {}, [[8.5, 2], [9, 3]]),
+        ("1\t\t3\n4\t5\t7\n6\t\t9\n", {"missing": "mean"}, [[1, 5, 3], [4, 5, 7], [6, 5, 9]]),
+        ("a\tb\n1 2 3\t4\n5 6 7\t8\n", {}, [[4], [8]]),
+        ("1<>2\n3<>4\n", {"sep": "<>"}, [[1, 2], [3, 4]]),
+        ("Days\n\n,a,b\n11,1,2\n12,3,4\n13,5,6\n\nWeeks\n,a,b\n2,9,12\n", {"rows": 2}, [[1, 2], [3, 4]]),
+        ("a,b\n1,2\n3,4\n5,6,7\n", {"rows": 2}, [[1, 2], [3, 4]]),
+        ('a,b\n1,2\n3,4\n5,"6\n', {"rows": 2}, [[1, 2], [3, 4]]),
         ("a\n1,5\n2\n", {"decimal": ","}, [[1.5], [2]]),
         ("a;b\n1.234;5\n2;6\n", {"decimal": ","}, [[1234, 5], [2, 6]]),
         ("a,b\nTRUE,1\nfalse,2\n", {}, [[1, 1], [0, 2]]),
@@ -113,6 +129,9 @@ def test_headers_marks_and_gaps(read, content, options, x):
         ("a;b\n1.5;2,5\n", "'1.5'.*'2,5'.*--decimal"),
         ("a\n1,5\n2,25\n", "--sep , or --decimal ,"),
         ("land,2019,2020\nx,1,2\ny,3,5\n", "--header or --no-header"),
+        ("tree,10,20,30\nfir,4,9,2\nyew,7,1,5\n", "--header or --no-header"),
+        ("1,2,3,4,5\n.5,.1,.4,.2,.7\n", "--header or --no-header"),
+        ("a,b\n1.5,2,3\n2.5,4,5\n", "row 2 has 3 cells where 2"),
         ("a,b\nred,big\nblue,small\n", "no column of numbers.*--text onehot"),
         ('[{"a": 1}]', "JSON"),
         (b"\x80\x04K\x01.", "pickle"),
@@ -132,6 +151,12 @@ def test_a_fault_far_below_the_first_rows(read, monkeypatch, row, line, message)
     monkeypatch.setattr(delimited, "block_rows", lambda width: 256)
     with pytest.raises(rc.InputError, match=f"row {row + 2}.*{message}"):
         read("a,b\n" + "1,2\n" * row + line + "\n1,2\n")
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+def test_a_fault_within_the_rows_asked_for_is_refused(read, rows):
+    with pytest.raises(rc.InputError, match="row 4 has 3 cells"):
+        read("a,b\n1,2\n3,4\n5,6,7\n8,9\n", rows=rows)
 
 
 def test_a_large_file_is_parsed_by_pandas_and_exactly(tmp_path, monkeypatch):

@@ -88,18 +88,25 @@ class Blueprint:
     def __init__(self, options: dict[str, Any]) -> None:
         """Takes the class flags out of ``options``."""
         kind, base = options.pop("kind"), options.pop("base")
-        self.given = {name: value for name in ARGUMENTS if (value := options.pop(name, None)) is not None}
+        values = {name: options.pop(name, None) for name in ARGUMENTS}
+        self.given = {name: value for name, value in values.items() if value is not None}
         self.weights = options.pop("weights", None)
         if self.weights:
             self.kinds = self._around_weights(kind, base)
             return
         if base and "base" not in _names(kind):
             raise InputError(f"--base does not apply to --class {kind}; drop it, or use --class projection.")
-        candidates = [base] if base else ["fnn", *BASES] if issubclass(KINDS[kind], Headed) else BASES
+        if base:
+            candidates = [base]
+        elif issubclass(KINDS[kind], Headed):
+            candidates = ["fnn", *BASES]
+        else:
+            candidates = BASES
         self.kinds = min(
             (_nest(kind, name, self.given) for name in candidates), key=lambda kinds: len(self._unused(kinds))
         )
-        if unused := self._unused(self.kinds):
+        unused = self._unused(self.kinds)
+        if unused:
             chosen = f"--class {kind}" + (f" --base {base}" if base else "")
             owners = " or ".join(kind for kind in CHOICES if unused[0] in _names(kind))
             raise InputError(f"{flag(unused[0])} does not apply to {chosen}; drop it, or choose {owners}.")
@@ -110,7 +117,8 @@ class Blueprint:
             chosen = f"--class {kind}" + (f" --base {base}" if base else "")
             raise InputError(f"--weights does not apply to {chosen}; drop one of them.")
         kinds = [] if kind in ("fnn", "projection") else [kind]
-        if unused := [name for name in self._unused(kinds) if name not in DESCRIBE_WEIGHTS]:
+        unused = [name for name in self._unused(kinds) if name not in DESCRIBE_WEIGHTS]
+        if unused:
             raise InputError(f"{flag(unused[0])} does not apply with --weights and --class {kind}; drop it.")
         return kinds
 
@@ -142,7 +150,7 @@ class Blueprint:
             values |= {"labels": data.labels, "targets": data.labels.shape[1]}
         values |= self.given
         for name in {"requirements", "mask"} & set(values):
-            values[name] = read_requirements(values[name], data)
+            values[name] = read_requirements(values[name], data, name)
         if self.weights:
             values["base"] = built = self._trained(data)
         for kind in reversed(self.kinds):

@@ -14,7 +14,7 @@ from radcomp.data.scale import SCALES, rescaled
 from radcomp.errors import InputError
 
 if TYPE_CHECKING:
-    from radcomp.data.read import Dataset
+    from radcomp.data.dataset import Dataset
 
 data_options = stacked(
     click.option("--rows", type=click.IntRange(1), help="Use only the first N rows."),
@@ -31,7 +31,7 @@ data_options = stacked(
     click.option("--tokens", type=click.IntRange(1), help="Cut each row into this many tokens."),
     click.option("--text", type=click.Choice(CHOICES["text"]), help="Leave out or encode all text columns."),
     click.option("--missing", type=click.Choice(CHOICES["missing"]), help="Drop rows with gaps, or fill in means."),
-    click.option("--sep", help="The separator: a character, tab or space.  [default: by content]"),
+    click.option("--sep", help="The separator: a character, marks such as ::, tab or space.  [default: by content]"),
     click.option("--decimal", type=click.Choice(CHOICES["decimal"]), help="The decimal mark.  [default: by content]"),
     click.option("--header/--no-header", default=None, help="Whether a row names the columns.  [default: by content]"),
     click.option("--encoding", help="The encoding of a text file.  [default: by content]"),
@@ -52,21 +52,35 @@ class Loaded(NamedTuple):
 
 
 def _digits(reading: dict[str, Any], tokens: bool) -> "Dataset":
+    from radcomp.data.dataset import from_table
     from radcomp.data.digits import digits
     from radcomp.data.numpy_files import of_xy
-    from radcomp.data.read import check_applicable, from_table
+    from radcomp.data.read import check_applicable
 
-    options, (x, labels) = Options(**reading), digits()
+    options = Options(**reading)
+    x, labels = digits()
     check_applicable("digits", "an array", options)
-    data = from_table("digits", of_xy("digits", x.reshape(-1, 8, 8) if tokens else x, labels), options)
-    return data if options.labels else replace(data, notices=())
+    table = of_xy("digits", x.reshape(-1, 8, 8) if tokens else x, labels)
+    return from_table("digits", table, options)
+
+
+def _report(source: str, data: "Dataset", x: Array, scale: str) -> None:
+    summary = data.summary()
+    if x is not data.x:
+        summary += f"; after --scale {scale}, R = {row_norms(x).max():.6g}"
+    notice(f"Read {'standard input' if source == '-' else source}: {summary}.")
+    is_standardised = scale == "standard" and x.ndim == 2
+    for line in data.notices:
+        if not (is_standardised and line == data.scale_warning):
+            notice(line)
 
 
 def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loaded:
     """Read DATA as its flags say, take those flags out of ``options``, and say on standard error what was read."""
     from radcomp.data.read import read
 
-    reading = {field.name: value for field in fields(Options) if (value := options.pop(field.name, None)) is not None}
+    given = {field.name: options.pop(field.name, None) for field in fields(Options)}
+    reading = {name: value for name, value in given.items() if value is not None}
     flags = {"rows": None, **reading, "scale": options.pop("scale", None) or "none"}
     if source not in ("digits", "-") and not Path(source).expanduser().exists():
         raise InputError(f"DATA is {source!r}, but there is no such file; give a path, or 'digits' for the sample.")
@@ -74,9 +88,7 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
     if data.from_letters and not tokens:
         data = replace(data, x=data.x.reshape(len(data.x), -1))
     x = rescaled(data.x, flags["scale"])
-    scaled = "" if x is data.x else f"; after --scale {flags['scale']}, R = {row_norms(x).max():.6g}"
-    for line in (f"Read {'standard input' if source == '-' else source}: {data.summary()}{scaled}.", *data.notices):
-        notice(line)
+    _report(source, data, x, flags["scale"])
     if tokens and x.ndim == 2:
         raise InputError(
             f"this class takes sequences of tokens, and a row of {source} is {x.shape[1]} numbers; "
@@ -85,13 +97,20 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
     return Loaded(x, data.labels, data.total_rows, flags, data.kept_rows)
 
 
-def read_requirements(path: str, data: Loaded | None) -> Array:
-    """Task requirements from a file. If there is one for each row of DATA, those of the rows in use."""
-    from radcomp.data.read import read
+def read_requirements(path: str, data: Loaded | None, name: str = "requirements") -> Array:
+    """Task requirements or a mask from a file. If there is a row for each row of DATA, those of the rows in use."""
+    from radcomp.data.read import read_beside
 
-    found = read(path)
-    for line in (f"Read {path}: {found.summary()}.", *found.notices):
-        notice(line)
+    try:
+        found = read_beside(path, name)
+    except InputError as error:
+        if " --" not in str(error):
+            raise
+        raise InputError(f"{error} Those flags apply only to DATA, so give --{name} an npy file.") from None
+    notice(f"Read {path}: {found.summary()}.")
+    for line in found.notices:
+        fact, advice, _ = line.partition("; --")  # the flags that a notice offers apply only to DATA
+        notice(f"{fact}." if advice else line)
     z = found.x
     if data is not None and len(z) == data.total_rows:
         return z[: len(data.x)] if data.kept_rows is None else z[data.kept_rows]

@@ -26,6 +26,9 @@ NUMBERS = {
     for mark, other in (".,", ",.")
 }
 DECORATED = re.compile(r"([$€£¥(]?) ?[+-]?\d[\d.,]*(?: \d{3}[\d.,]*)* ?([^\d]{0,6})")
+MARK_SAMPLE = 200
+FLAW_SAMPLE = 1000
+"""The cells from which a column is told to hold numbers, for the decimal mark and for stray text."""
 
 
 def tidy(cell: str) -> str:
@@ -56,14 +59,24 @@ def mostly_numbers(cells: Sequence[Cell]) -> bool:
     return sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells)))
 
 
-def decimal_mark(name: str, columns: Iterable[Sequence[Cell]], sep: str | None) -> str:
-    """The one mark that all the numbers of a file agree on. 1,234 alone shows nothing, so it is never guessed."""
+def _examples(columns: Iterable[Sequence[Cell]]) -> dict[str, Cell]:
+    """A cell for each mark that must be the decimal one ("." and ","), or that may be ("point" and "comma")."""
     seen: dict[str, Cell] = {}
     for column in columns:
-        for cell in column if mostly_numbers(column[:200]) else ():
+        if not mostly_numbers(column[:MARK_SAMPLE]):
+            continue
+        for cell in column:
             if isinstance(cell, str) and ("," in cell or ("." in cell and "." not in seen)):
                 marks = "".join(mark for mark in ".," if number(cell, mark) is not None)
-                seen.setdefault(marks if len(marks) < 2 else "comma" if "," in cell else "point", cell)
+                if len(marks) == 2:
+                    marks = "comma" if "," in cell else "point"
+                seen.setdefault(marks, cell)
+    return seen
+
+
+def decimal_mark(name: str, columns: Iterable[Sequence[Cell]], sep: str | None) -> str:
+    """The one mark that all the numbers of a file agree on. 1,234 alone shows nothing, so it is never guessed."""
+    seen = _examples(columns)
     if "." in seen and "," in seen:
         raise InputError(
             f"{name} has decimal points ({seen['.']!r}) and decimal commas ({seen[',']!r}); "
@@ -71,7 +84,10 @@ def decimal_mark(name: str, columns: Iterable[Sequence[Cell]], sep: str | None) 
         )
     if "." in seen or "," in seen:
         return "." if "." in seen else ","
-    if unclear := seen.get("comma") or (sep == ";" and seen.get("point")):
+    unclear = seen.get("comma")
+    if not unclear and sep == ";":
+        unclear = seen.get("point")
+    if unclear:
         raise InputError(
             f"{name} holds {unclear!r}, whose mark may stand for decimals or for thousands; "
             "say which is the decimal mark with --decimal . or --decimal ,"
@@ -104,9 +120,11 @@ def as_codes(cells: Sequence[Cell]) -> tuple[Array, list[str]]:
 
 def first_flaw(cells: Sequence[Cell], decimal: str) -> int | None:
     """In a text column that seems meant as numbers (most cells are, or all bear one unit), the first other cell."""
-    sample = [cell for cell in cells[:1000] if is_number(cell) or is_word(cell)]
-    units = {match and match.groups() for cell in sample if is_word(cell) for match in [DECORATED.fullmatch(str(cell))]}
-    if not mostly_numbers(sample) and (len(units) != 1 or units & {None, ("", "")}):
+    sample = [cell for cell in cells[:FLAW_SAMPLE] if is_number(cell) or is_word(cell)]
+    matches = [DECORATED.fullmatch(str(cell)) for cell in sample if is_word(cell)]
+    units = {match.groups() if match else None for match in matches}
+    bear_one_unit = len(units) == 1 and units.isdisjoint({None, ("", "")})
+    if not mostly_numbers(sample) and not bear_one_unit:
         return None
     return next(
         i for i, cell in enumerate(cells) if number(cell, decimal) is None and not NO_NUMBER.fullmatch(str(cell))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from radcomp.arrays import Array
-from radcomp.data.options import Options, choose, counted, listed
-from radcomp.data.table import Table
+from radcomp.data.letters import letter_columns
+from radcomp.data.options import Options, advice, choose, counted, listed
+from radcomp.data.table import BadRow, Table
 from radcomp.errors import InputError
 from radcomp.limits import TARGETS
 
@@ -29,10 +30,22 @@ class NotClasses(InputError):
     """A column cannot serve as labels."""
 
 
+def spans(plan: Plan) -> dict[int, slice]:
+    """The columns of the array that each column of the table becomes."""
+    found = {}
+    start = 0
+    for j, code in plan.items():
+        stop = start + (len(code.names) if code else 1)
+        found[j] = slice(start, stop)
+        start = stop
+    return found
+
+
 def _one_hot(name: str, levels: list[str], values: Array | None = None) -> Code:
     """Two levels need only one column, which marks the second."""
-    ones = np.arange(len(levels)) - (len(levels) == 2)
-    names = [f"{name}={level}" for level in (levels[1:] if len(levels) == 2 else levels)]
+    unmarked = 1 if len(levels) == 2 else 0
+    ones = np.arange(len(levels)) - unmarked
+    names = [f"{name}={level}" for level in levels[unmarked:]]
     return Code(names, np.arange(len(levels)) if values is None else values, ones[:, None])
 
 
@@ -44,10 +57,11 @@ def label_plan(name: str, table: Table, columns: list[int]) -> Plan:
     """Classes are those of the whole file, so that ``rows`` does not change the number of labels."""
     found = {j: np.empty(0) for j in columns if j not in table.text}
     for j in found.keys() & table.flaws.keys():
-        raise InputError(f"{name}, {table.flaws[j]}.")
+        raise InputError(f"{name}, {table.flaws[j].message}.")
     for block in table.blocks(list(found)) if found else ():
         for j, cells in zip(found, block.T, strict=True):
-            found[j] = values = np.union1d(found[j], cells[~np.isnan(cells)])
+            values = np.union1d(found[j], cells[~np.isnan(cells)])
+            found[j] = values
             if len(values) > TARGETS or not (np.isfinite(values) & (values == np.round(values))).all():
                 raise NotClasses(
                     f"{name}, column {table.names[j]!r} holds measurements, not classes; "
@@ -59,35 +73,17 @@ def label_plan(name: str, table: Table, columns: list[int]) -> Plan:
             plan[j] = Code([table.names[j]], np.array([-1, 0, 1]), np.array([[-1], [-1], [0]]))
         elif j in found:
             plan[j] = _one_hot(table.names[j], [f"{value:.0f}" for value in found[j]], found[j])
-        elif len(levels := table.text[j]()) > TARGETS:
+        elif len(table.text[j]()) > TARGETS:
             raise NotClasses(f"{name}, column {table.names[j]!r} has over {TARGETS:,} classes; choose other --labels.")
         else:
-            plan[j] = _one_hot(table.names[j], levels)
+            plan[j] = _one_hot(table.names[j], table.text[j]())
     return plan
-
-
-def _letters(table: Table, columns: list[int]) -> dict[int, list[str]]:
-    """The columns that spell a sequence, with their levels: a letter in each of many, or a whole sequence in one."""
-    text = [j for j in columns if j in table.text and j not in table.flaws]
-    if not text or len(columns) - len(text) > max(1, len(columns) // 5):
-        return {}
-    levels = {j: table.text[j]() for j in text}
-    single = {j: words for j, words in levels.items() if set(map(len, words)) == {1}}
-    if len(single) > 2:  # a last column of classes may be single letters too, but other ones
-        *others, last = single
-        if len(others) > 4 and not set(single[last]) & {letter for j in others for letter in single[j]}:
-            del single[last]
-    if len(single) >= (2 if len(text) == len(columns) else 4) and 2 * len(single) > len(columns):
-        return single
-    least = 2 if len(columns) == 1 else 10
-    whole = {j: words for j, words in levels.items() if len(set(map(len, words))) == 1 and len(words[0]) >= least}
-    whole = {j: words for j, words in whole.items() if all(word.isalpha() for word in words)}
-    return whole if len(whole) == 1 else {}
 
 
 def _token_plan(table: Table, letters: dict[int, list[str]]) -> tuple[Plan, tuple[int, int]]:
     alphabet = sorted({letter for words in letters.values() for word in words for letter in word})
-    places, tokens = {letter: k for k, letter in enumerate(alphabet)}, 0
+    places = {letter: k for k, letter in enumerate(alphabet)}
+    tokens = 0
     plan: Plan = {}
     for j, words in letters.items():
         length = len(words[0])
@@ -99,34 +95,55 @@ def _token_plan(table: Table, letters: dict[int, list[str]]) -> tuple[Plan, tupl
     return plan, (tokens, len(alphabet))
 
 
+def _candidates(table: Table, options: Options, labels: list[int]) -> list[int]:
+    """The columns that the flags and the file leave as inputs."""
+    gone = {*labels, *choose("--drop", options.drop, table.names)}
+    if options.columns is not None:
+        return [j for j in choose("--columns", options.columns, table.names) if j not in gone]
+    for reason in dict.fromkeys(table.unused.values()):
+        unused = [j for j, why in table.unused.items() if why == reason and j not in gone]
+        if unused:
+            table.notices.append(f"Left out {_names(table, unused)}: {reason}.")
+    return [j for j in range(len(table.names)) if j not in gone and j not in table.unused]
+
+
+def _refuse_flaws(name: str, table: Table, options: Options, columns: list[int]) -> None:
+    flawed = [j for j in columns if j in table.flaws and (options.text is None or j not in table.text)]
+    if not flawed:
+        return
+    flaw = table.flaws[flawed[0]]
+    fix = f"leave the column out with {advice('--drop', table.names, flawed[:1], options.drop)}"
+    if flawed[0] in table.text:
+        fix += ", or treat it as text with --text drop or --text onehot"
+    raise BadRow(f"{name}, {flaw.message}, {fix}.", flaw.row)
+
+
 def feature_plan(name: str, table: Table, options: Options, labels: list[int]) -> tuple[Plan, tuple[int, ...]]:
     """The plan for the inputs, and the shape of a row if they are letters."""
-    gone = {*labels, *(choose("--drop", options.drop, table.names) if options.drop is not None else ())}
-    if options.columns is not None:
-        columns = [j for j in choose("--columns", options.columns, table.names) if j not in gone]
-    else:
-        columns = [j for j in range(len(table.names)) if j not in gone and j not in table.unused]
-        for reason in dict.fromkeys(table.unused.values()):
-            if unused := [j for j, why in table.unused.items() if why == reason and j not in gone]:
-                table.notices.append(f"Left out {_names(table, unused)}: {reason}.")
-    for j in columns:
-        if j in table.flaws and (options.text is None or j not in table.text):
-            other = ", or treat it as text with --text" if j in table.text else ""
-            raise InputError(f"{name}, {table.flaws[j]}, leave the column out with --drop{other}.")
-    if options.text is None and (letters := _letters(table, columns)):
-        if others := [j for j in columns if j not in letters]:
-            table.notices.append(f"Left out {_names(table, others)}, beside the letters; --labels names labels.")
+    columns = _candidates(table, options, labels)
+    _refuse_flaws(name, table, options, columns)
+    letters = letter_columns(table, columns) if options.text is None else {}
+    if letters:
+        others = [j for j in columns if j not in letters]
+        if others:
+            table.notices.append(
+                f"Left out {_names(table, others)}, beside the letters; "
+                "--labels names labels, and --text onehot keeps every column as an input."
+            )
         return _token_plan(table, letters)
     text = [j for j in columns if j in table.text]
     encoded = [j for j in text if options.text == "onehot" or (options.text is None and j in table.nominal)]
     codes = {j: _one_hot(table.names[j], table.text[j]()) for j in encoded}
     plan = {j: codes.get(j) for j in columns if j in codes or j not in table.text}
     if not plan:
-        fix = f"its text columns are {_names(table, text)}; add --text onehot, or check --sep and --decimal"
-        raise InputError(f"{name} has no column of numbers left: {fix if text else 'check --columns and --drop'}.")
+        fix = "check --columns and --drop"
+        if text:
+            fix = f"its text columns are {_names(table, text)}; add --text onehot, or check --sep and --decimal"
+        raise InputError(f"{name} has no column of numbers left: {fix}.")
     if encoded:
         size = counted(sum(len(code.names) for code in codes.values()), "column")
         table.notices.append(f"One-hot encoded {_names(table, encoded)} as {size}; --text drop leaves them out.")
-    if dropped := [j for j in text if j not in codes]:
+    dropped = [j for j in text if j not in codes]
+    if dropped:
         table.notices.append(f"Left out the text in {_names(table, dropped)}; --text onehot or --labels uses it.")
     return plan, ()

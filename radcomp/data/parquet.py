@@ -9,16 +9,19 @@ import numpy as np
 
 from radcomp.arrays import Array
 from radcomp.data.source import Source, require
-from radcomp.data.table import Table, block_rows
+from radcomp.data.table import Flaw, Table, block_rows
 from radcomp.errors import InputError
 from radcomp.limits import check_table
+
+FEWEST_BATCH_ROWS = 64
 
 
 class _File:
     """A column of lists of numbers, as embeddings are stored, counts as one column for each entry."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.pa = source, require("pyarrow", "Reading Parquet")
+        self.source = source
+        self.pa = require("pyarrow", "Reading Parquet")
         self.levels = cache(self._levels)
         with self._open() as file:
             self.rows, self.schema = file.metadata.num_rows, file.schema_arrow
@@ -71,10 +74,12 @@ class _File:
         if self.is_text(column.type):
             compute, string = require("pyarrow.compute", "Reading Parquet"), self.pa.large_string()
             column = compute.index_in(column.cast(string), self.pa.array(self.levels(name), string))
-        if not (length := self.lengths[name]):
+        length = self.lengths[name]
+        if not length:
             return self._floats(column)[None]
         lengths = self._floats(require("pyarrow.compute", "Reading Parquet").list_value_length(column))
-        if len(wrong := np.flatnonzero(abs(lengths - length) > 0)):
+        wrong = np.flatnonzero(abs(lengths - length) > 0)
+        if len(wrong):
             raise InputError(
                 f"{self.source.name}, row {start + wrong[0] + 1}, column {name!r} has {lengths[wrong[0]]:.0f} entries "
                 f"where the first has {length}; pad the lists to one length, or leave the column out with --drop."
@@ -84,9 +89,11 @@ class _File:
         return values.T
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Array]:
-        wanted, start = [self.columns[j] for j in columns], 0
+        wanted = [self.columns[j] for j in columns]
         names = list(dict.fromkeys(name for name, _ in wanted))
-        for batch in self._batches(names, max(64, block_rows(sum(self.lengths[name] or 1 for name in names)))):
+        width = sum(self.lengths[name] or 1 for name in names)
+        start = 0
+        for batch in self._batches(names, max(FEWEST_BATCH_ROWS, block_rows(width))):
             values = {name: self._values(name, batch.column(name), start) for name in names}
             yield np.stack([values[name][k] for name, k in wanted]).T
             start += len(batch)
@@ -105,7 +112,7 @@ def read(source: Source) -> Table:
             table.text[j] = partial(file.levels, name)
         elif not file.is_number(kind) and not file.lengths[name]:
             table.unused[j] = "neither numbers nor text"
-            table.flaws[j] = f"column {name!r} holds values of type {kind}; store them as numbers"
+            table.flaws[j] = Flaw(f"column {name!r} holds values of type {kind}; store them as numbers")
         if name in index:
             table.unused[j] = "a saved index"
     return table

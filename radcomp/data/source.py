@@ -1,4 +1,4 @@
-"""A file or standard input: its compression, format and encoding, told from its content."""
+"""A file or standard input: its bytes, unpacked if they are compressed, and its text."""
 
 import bz2
 import codecs
@@ -8,30 +8,16 @@ import lzma
 import os
 import re
 import sys
-import zipfile
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
+from radcomp.data.encoding import encoding_of
 from radcomp.data.options import Options
 from radcomp.errors import InputError
 
 UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
-FOREIGN = {
-    rb"\x80[\x02-\x05]": "a pickle, which is never loaded because it can run code",
-    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file",
-    rb"ARROW1": "an Arrow file",
-    rb"%PDF|\x89PNG|\xff\xd8\xff": "a document or an image",
-    rb'\s*(\[\s*[\[{]|\{\s*")': "JSON",
-    rb"\s*<(\?xml|!DOCTYPE|html|table)": "XML or HTML",
-}
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def require(module: str, what: str) -> Any:
@@ -48,7 +34,9 @@ class Source:
     def __init__(self, path: str | os.PathLike[str], options: Options) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"path is of type {type(path).__name__}; give the path of a file, or '-'.")
-        self.path, self.options, self.content = Path(path).expanduser(), options, None
+        self.path = Path(path).expanduser()
+        self.options = options
+        self.content: bytes | None = None
         self.name = "standard input" if path == "-" else str(path)
         if path == "-":
             self.content = sys.stdin.buffer.read()
@@ -60,7 +48,8 @@ class Source:
         start = self.head(16)
         self.unpack = next((unpack for magic, unpack in UNPACKERS.items() if re.match(magic, start)), None)
         self.notices: list[str] = []
-        self._encoding = options.encoding
+        self.last_row: int | None = None
+        """Where a reader of rows is to stop, as an editor or a spreadsheet numbers them."""
 
     @property
     def is_plain_file(self) -> bool:
@@ -75,59 +64,17 @@ class Source:
         with self.open() as stream:
             return stream.read(size)
 
-    def text(self) -> IO[str]:
-        """Every kind of line end reads as a newline."""
-        self._encoding = self._encoding or self._guess_encoding()
-        is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
-        errors = "strict" if self.options.encoding else "replace"
-        return io.TextIOWrapper(self.open(), "utf-8-sig" if is_utf8 else self._encoding, errors)
-
-    def _guess_encoding(self) -> str:
-        start = self.head(2**22)
-        for mark, encoding in MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        for offset, encoding in enumerate(("utf-16-be", "utf-16-le")):
-            if start[offset::2].count(0) > len(start) / 4 > 10 * start[1 - offset :: 2].count(0):
-                return encoding
-        if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start[:4096])) > 20 or not start.strip(b"\0"):
-            raise InputError(f"{self.name} is not text, nor of a known format; save it as CSV, Parquet or npy.")
-        try:
-            codecs.getincrementaldecoder("utf-8")().decode(start)
-        except UnicodeDecodeError:
+    @cached_property
+    def encoding(self) -> str:
+        if self.options.encoding:
+            return self.options.encoding
+        with self.open() as stream:
+            encoding = encoding_of(stream)
+        if encoding == "cp1252":
             self.notices.append("The text is not UTF-8, and was read as Windows-1252; --encoding names another.")
-            return "cp1252"
-        return "utf-8"
+        return encoding
 
-    def format(self) -> str:
-        start = self.head(4096)
-        if not start.removeprefix(codecs.BOM_UTF8).strip() and len(start) < 4096:
-            raise InputError(f"{self.name} is empty; give a file with at least one row.")
-        if self.options.format:
-            return self.options.format
-        if start.startswith(b"\x93NUMPY"):
-            return "npy"
-        if start.startswith(b"PAR1\x15"):
-            return "parquet"
-        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            return self._archive_format()
-        for magic, what in FOREIGN.items():
-            if re.match(magic, start):
-                raise InputError(f"{self.name} is {what}; save the data as CSV, Parquet, xlsx or npy.")
-        with self.text() as stream:
-            lines = [line for line in stream.read(2**18).split("\n") if line.strip()[:1] not in "%#"][:20]
-        if lines and re.match(r"\s*@(relation|attribute)\s", lines[0], re.IGNORECASE):
-            return "arff"
-        pairs = any(re.match(r"([-+\d.,eE]*\s+)?(qid:\d+\s+)?\d+:[-+\d.eE]+(\s|$)", line) for line in lines)
-        if pairs and all(":" in word for line in lines for word in line.partition("#")[0].split()[1:-1]):
-            return "csv" if self.path.suffix.lower() in (".csv", ".tsv") else "libsvm"
-        return "csv"
-
-    def _archive_format(self) -> str:
-        with self.open() as stream, zipfile.ZipFile(stream) as archive:
-            members = archive.namelist()
-        if "xl/workbook.xml" in members:
-            return "xlsx"
-        if any(member.endswith(".npy") for member in members):
-            return "npz"
-        raise InputError(f"{self.name} is an archive, but neither xlsx nor npz; unpack it, or save the data as CSV.")
+    def text(self) -> IO[str]:
+        """Every kind of line end reads as a newline. A byte that is not valid raises UnicodeError."""
+        is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
+        return io.TextIOWrapper(self.open(), "utf-8-sig" if is_utf8 else self.encoding)

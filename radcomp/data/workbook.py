@@ -5,16 +5,21 @@ from itertools import islice
 from typing import Any
 
 from radcomp.data.cells import Cell, is_number, tidy
-from radcomp.data.grid import Row, of_rows
+from radcomp.data.grid import of_rows
+from radcomp.data.layout import SAMPLE, Row
 from radcomp.data.options import listed
 from radcomp.data.source import Source, require
 from radcomp.data.table import Table
 from radcomp.errors import InputError
 from radcomp.limits import check_memory
 
+CELL_BYTES = 50
+
 
 def _cell(value: Any) -> Cell:
-    return "" if value is None else float(value) if isinstance(value, int | float) else tidy(str(value))
+    if value is None:
+        return ""
+    return float(value) if isinstance(value, int | float) else tidy(str(value))
 
 
 def _rows(name: str, sheet: Any, most: int | None = None) -> list[Row]:
@@ -27,7 +32,7 @@ def _rows(name: str, sheet: Any, most: int | None = None) -> list[Row]:
         if cells:
             rows.append((number, cells))
             width = max(width, len(cells))
-            check_memory(name, 50 * len(rows) * width, "save the table as CSV or Parquet")
+            check_memory(name, CELL_BYTES * len(rows) * width, "save the table as CSV or Parquet")
     return [Row(number, cells + [""] * (width - len(cells))) for number, cells in rows]
 
 
@@ -36,11 +41,12 @@ def _sheet(source: Source, sheets: dict[str, Any]) -> str:
     titles, wanted = list(sheets), source.options.sheet
     if wanted is not None:
         by_position = {str(i): title for i, title in enumerate(titles, 1)}
-        if (title := wanted if wanted in sheets else by_position.get(wanted)) is None:
+        title = wanted if wanted in sheets else by_position.get(wanted)
+        if title is None:
             raise InputError(f"--sheet is {wanted!r}, but {source.name} has {listed(titles)}; choose one of them.")
         return title
     starts = {
-        title: _rows(source.name, sheet, 200) for title, sheet in sheets.items() if sheet.sheet_state == "visible"
+        title: _rows(source.name, sheet, SAMPLE) for title, sheet in sheets.items() if sheet.sheet_state == "visible"
     }
     tables = [title for title, rows in starts.items() if sum(any(map(is_number, row.cells)) for row in rows) > 1]
     tables = tables or [title for title, rows in starts.items() if rows] or titles[:1]
@@ -57,7 +63,7 @@ def read(source: Source) -> Table:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             sheets = {sheet.title: sheet for sheet in book.worksheets}
             title = _sheet(source, sheets)
-            rows = _rows(source.name, sheets[title])
+            rows = _rows(source.name, sheets[title], source.last_row)
             book.close()
         except InputError:
             raise
