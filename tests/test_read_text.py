@@ -37,7 +37,8 @@ def read(request, tmp_path_factory):
     [
         CLEAN,
         *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")),
-        *(module.compress(CLEAN.encode()) for module in (gzip, bz2, lzma)),
+        gzip.compress(CLEAN.encode(), mtime=0),  # the time would be in the id of the test
+        *(module.compress(CLEAN.encode()) for module in (bz2, lzma)),
         *(CLEAN.replace(",", sep) for sep in (";", "\t", "|", ", ", "   ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", ",\n", "\n\n", "\n,,\n")),
         CLEAN.replace(",", ";").replace(".", ","),
@@ -135,7 +136,7 @@ def test_headers_marks_and_gaps(read, content, options, x):
         ("a,b\nred,big\nblue,small\n", "no column of numbers.*--text onehot"),
         ('[{"a": 1}]', "JSON"),
         (b"\x80\x04K\x01.", "pickle"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_a_message_names_the_cause(read, content, message):
