@@ -22,7 +22,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ParamSpec
 
-from radcomp.errors import check_count, check_real, check_share
+from radcomp.core.errors import check_count, check_real, check_share
 
 __all__ = [
     "Formula",

@@ -41,8 +41,8 @@ def test_rank_two_in_any_dimension(flat):
 @pytest.mark.parametrize("x", [sphere(8, 2), circle(6), np.eye(7) * np.arange(7) / 6])
 def test_active_sets_agree_with_the_other_exact_methods(x):
     signs = all_signs(len(x)) * np.linspace(0.5, 2, len(x))
-    _, values, certified = exact._subsets(x)(signs)
-    assert certified.all()
+    _, values, ceilings = exact._subsets(x)(signs)
+    assert (ceilings == values).all()
     np.testing.assert_allclose(values, exact._method(x, 0)[1](signs)[1], atol=1e-9)
 
 

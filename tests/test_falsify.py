@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import radcomp as rc
-from radcomp.studies.worst_case import DataSearch
+from radcomp.studies.conjectures.worst_case import DataSearch
 
 WIDE = (0.1, 10.0)
 
@@ -121,7 +121,7 @@ def test_only_the_confirmation_uses_the_seed(monkeypatch):
         return rc.estimate(*arguments, **options)
 
     for module in ("hunt", "worst_case"):
-        monkeypatch.setattr(f"radcomp.studies.{module}.estimate", recorded)
+        monkeypatch.setattr(f"radcomp.studies.conjectures.{module}.estimate", recorded)
     rc.falsify(jensen, rc.Linear, {"n": [16], "d": [2]}, seed=3, trials=2, progress=lambda *step: steps.append(step))
     assert [i for i, seed in enumerate(seeds) if seed == 3] == [len(seeds) - 1]
     assert steps == [(1, 3), (2, 3), (3, 3)]

@@ -8,8 +8,8 @@ from scipy.stats import binom
 import radcomp as rc
 from radcomp import paper
 from radcomp.classes.headed import Headed
-from radcomp.studies.guarantees import nonvacuous_from
-from radcomp.studies.radius_grid import exponent, share
+from radcomp.studies.generalization.guarantees import nonvacuous_from
+from radcomp.studies.generalization.radius_grid import exponent, share
 
 PRINTED, WORST, SAMPLE = "zhang2025/theorem-4.7", "radcomp/theorem-3-worst-case", "radcomp/theorem-3-sample"
 SMALLER, RANKING = "radcomp/theorem-3-smaller", "radcomp/theorem-4"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from radcomp.intervals import log_wealth, lower_limit
+from radcomp.runs.intervals import log_wealth, lower_limit
 
 WORKED = np.array([2, 3, 2.5, 1.5, 3.5, 2, 3, 2.5])
 

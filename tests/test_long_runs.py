@@ -11,7 +11,7 @@ import pytest
 from reference import alter, sphere
 
 import radcomp as rc
-from radcomp.estimation.driver import Worker
+from radcomp.runs.driver import Worker
 from radcomp.solvers.lanes import Lanes
 
 NET, X, OPTIONS = rc.FNN((4,)), sphere(150, 5), {"draws": 80, "chunk": 16}
@@ -50,7 +50,7 @@ def test_ctrl_c_leaves_a_valid_result_that_resumes(tmp_path, solved, lose_chunks
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_kill_9_loses_at_most_one_chunk(tmp_path, cli, solved):
     code = """
-import os, signal, radcomp.cli, radcomp.estimation.driver as driver
+import os, signal, radcomp.cli, radcomp.runs.driver as driver
 solve = driver.Worker.solve
 driver.Worker.solve = lambda self, k: os.kill(os.getpid(), signal.SIGKILL) if k[0] == 48 else solve(self, k)
 radcomp.cli.main()"""

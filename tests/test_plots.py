@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import radcomp as rc
-from radcomp.report.estimate_plots import _outputs
-from radcomp.report.figures import save_sweep_figures
-from radcomp.report.style import blank
+from radcomp.plots.estimates import _outputs
+from radcomp.plots.files import save_sweep_figures
+from radcomp.plots.style import blank
 
 PLANE = np.random.default_rng(0).normal(size=(24, 2))
 

@@ -6,7 +6,7 @@ import pytest
 from reference import best_neuron_in_the_plane, circle, sphere
 
 import radcomp as rc
-from radcomp.signs import rademacher
+from radcomp.core.signs import rademacher
 
 DRAWS = 8
 WEAK = rc.ProjectedAscent(optax.sgd(0.05), steps=5)

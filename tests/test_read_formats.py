@@ -200,7 +200,7 @@ def test_a_header_past_the_limits_is_refused_before_the_array_is_read(path):
 
 def test_a_plain_npy_file_is_mapped_so_that_only_the_rows_in_use_count(path, monkeypatch):
     save(path, "npy", np.ones((4_000_000, 1)))
-    monkeypatch.setattr("radcomp.limits.ROWS", 1000)
+    monkeypatch.setattr("radcomp.core.sizes.ROWS", 1000)
     tracemalloc.start()
     with pytest.raises(rc.InputError, match="rows, past the limit"):
         rc.read(path)
@@ -218,7 +218,7 @@ def test_the_limits_hold_for_parquet_and_for_one_hot_columns(path, monkeypatch):
     pq.write_table(pa.table({"a": np.ones(50_000), "id": [f"row {i}" for i in range(50_000)]}), path)
     with pytest.raises(rc.InputError, match=r"one-hot encoded, has .* entries, past the limit"):
         rc.read(path, text="onehot")
-    monkeypatch.setattr("radcomp.limits.ROWS", 1000)
+    monkeypatch.setattr("radcomp.core.sizes.ROWS", 1000)
     with pytest.raises(rc.InputError, match="50,000 rows, past the limit"):
         rc.read(path)
     assert rc.read(path, rows=10).total_rows == 50_000

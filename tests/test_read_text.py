@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import radcomp as rc
-from radcomp.data import delimited
+from radcomp.data.files import delimited
 
 X = [[1.5, 1234.5], [-0.25, 82], [165, 7]]
 CLEAN = "name,a,b\nZoë,1.5,1234.5\nBob,-0.25,82\nCy,165,7\n"

@@ -11,11 +11,11 @@ from reference import alter, sphere
 
 import radcomp as rc
 from radcomp.bounds import rules
-from radcomp.estimation import limits
-from radcomp.estimation.driver import Worker
-from radcomp.estimation.job import Job
-from radcomp.estimation.record import PER_DRAW
-from radcomp.report.style import blank
+from radcomp.plots.style import blank
+from radcomp.runs import limits
+from radcomp.runs.driver import Worker
+from radcomp.runs.job import Job
+from radcomp.runs.record import PER_DRAW
 from radcomp.storage import schema
 
 RELEASED = Path(__file__).parent / "files" / "0.1.0"
@@ -76,7 +76,7 @@ def test_a_proof_may_be_gained_but_not_claimed(copy):
 
 
 def test_the_schema_has_every_setting_and_per_draw_array():
-    assert set(schema.PER_DRAW) == set(PER_DRAW)
+    assert set(schema.PER_DRAW) == {*PER_DRAW, "exact"}
     assert set(schema.SETTINGS) == {each.name for each in fields(Job)} - {"function_class", "x", "given", "claims"}
 
 

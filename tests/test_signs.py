@@ -2,7 +2,7 @@ import jax
 import numpy as np
 from jax.extend.random import threefry_2x32
 
-from radcomp.signs import rademacher, threefry
+from radcomp.core.signs import rademacher, threefry
 from radcomp.solvers.random import compiled_cipher
 
 

@@ -8,8 +8,8 @@ import pytest
 from reference import sphere
 
 import radcomp as rc
-from radcomp.estimation.limits import upper_limit
-from radcomp.intervals import lower_limit
+from radcomp.runs.intervals import lower_limit
+from radcomp.runs.limits import upper_limit
 
 N = 12
 IDENTICAL = np.ones((N, 1))

@@ -9,7 +9,7 @@ import pytest
 from reference import alter, random_signs, sphere
 
 import radcomp as rc
-from radcomp.storage.witnesses import closed_form
+from radcomp.checker.witnesses import closed_form
 
 VERSION_1 = Path(__file__).parent / "files" / "0.1.0" / "fnn.npz"
 

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import radcomp as rc
-from radcomp.classes import KINDS
+from radcomp.storage.kinds import KINDS
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(30, 4))

@@ -37,7 +37,7 @@ def test_the_result_has_signs_that_the_search_never_saw(monkeypatch):
         seeds.append(options["seed"])
         return rc.estimate(*arguments, **options)
 
-    monkeypatch.setattr("radcomp.studies.worst_case.estimate", recorded)
+    monkeypatch.setattr("radcomp.studies.conjectures.worst_case.estimate", recorded)
     rc.worst_case(rc.Linear(), 20, 3, seed=7)
     assert len(set(seeds)) > 20
     assert seeds[-1] == 7

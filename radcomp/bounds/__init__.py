@@ -6,7 +6,8 @@ from radcomp.bounds import attention, controllable, finite, linear, losses, pape
 from radcomp.bounds.rules import Bound, Bounds, applicable, least_proved
 from radcomp.bounds.sample import Sample
 from radcomp.classes.base import FunctionClass, check_class
-from radcomp.errors import InputError, check_count, check_real
+from radcomp.classes.settings import check_range
+from radcomp.core.errors import InputError, check_count, check_real
 
 
 def upper_bounds(
@@ -34,10 +35,10 @@ def upper_bounds(
     if (x is None) == (n is None) or (x is not None and radius is not None):
         raise InputError("give either the data x, or n and radius for the worst case, but not both.")
     if x is None:
-        radius = function_class.radius_with(check_real("radius", 1.0 if radius is None else radius, most=1e100))
-        sample = Sample(radius, None, check_count("n", n), gaussian)
+        radius = check_real("radius", 1.0 if radius is None else radius, most=1e100)
+        sample = Sample(max(radius, function_class.least_radius), None, check_count("n", n), gaussian)
     else:
         x = function_class.check(x)
         sample = Sample(function_class.radius(x), x, 1, gaussian)
-    function_class.check_range(sample.radius)
+    check_range(function_class, sample.radius)
     return applicable(function_class, sample)

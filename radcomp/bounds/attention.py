@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radcomp.arrays import row_norms
 from radcomp.bounds.relu import mean_bound
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import Transformer
+from radcomp.classes.transformer import Transformer
+from radcomp.core.arrays import row_norms
 
 
 def smoothing(a: float, b: float, u: float) -> float:

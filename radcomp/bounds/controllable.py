@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from radcomp.arrays import Array, row_norms
 from radcomp.bounds.relu import mean_bound
 from radcomp.bounds.rules import Bound, applicable, least_proved, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import Embedding, Hypernetwork
+from radcomp.classes.embedding import Embedding
+from radcomp.classes.hypernetwork import Hypernetwork
+from radcomp.core.arrays import Array, row_norms
 
 
 def _requirements(sample: Sample, z: Array, radius: float) -> Sample:

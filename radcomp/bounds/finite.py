@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from radcomp.arrays import row_norms
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import Finite
+from radcomp.classes.finite import Finite
+from radcomp.core.arrays import row_norms
 
 
 @rule(Finite, gaussian=True)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from radcomp.arrays import row_norms
-from radcomp.balls import dual, length
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import Kernel, Linear
+from radcomp.classes.kernel import Kernel
+from radcomp.classes.linear import Linear
+from radcomp.core.arrays import row_norms
+from radcomp.core.balls import dual, length
 
 
 def sum_norm(sample: Sample, q: float) -> float:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from radcomp.arrays import Array
 from radcomp.bounds.rules import Bound, least_proved, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import HammingLoss, RankingLoss
-from radcomp.classes.losses import Loss
+from radcomp.classes.losses import HammingLoss, Loss, RankingLoss
+from radcomp.core.arrays import Array
 
 
 def _each_target(loss: Loss, sample: Sample, rows: Array | slice = slice(None)) -> float:

@@ -4,10 +4,14 @@ import math
 from collections.abc import Iterator
 
 from radcomp import paper
-from radcomp.balls import EUCLIDEAN
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import FNN, Embedding, Linear, Projection, Transformer
+from radcomp.classes.embedding import Embedding
+from radcomp.classes.fnn import FNN
+from radcomp.classes.linear import Linear
+from radcomp.classes.projection import Projection
+from radcomp.classes.transformer import Transformer
+from radcomp.core.balls import EUCLIDEAN
 
 SAFE_LOGITS = 0.87
 """From this value of B_WQK·R² upward, Theorem 5.6 follows from the project's own Transformer bound."""

@@ -10,7 +10,7 @@ from radcomp.bounds.linear import sum_norm
 from radcomp.bounds.relu import mean_bound
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import FNN
+from radcomp.classes.fnn import FNN
 
 
 @rule(FNN, gaussian=True)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from radcomp.balls import EUCLIDEAN
 from radcomp.bounds.relu import SECOND_MOMENT
 from radcomp.bounds.rules import Bound, applicable, least_proved, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import Projection
 from radcomp.classes.headed import Headed
+from radcomp.classes.projection import Projection
+from radcomp.core.balls import EUCLIDEAN
 
 
 def _root_mean_square(base: Headed, sample: Sample) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
-from radcomp.classes import FNN
+from radcomp.classes.fnn import FNN
 
 SECOND_MOMENT = "radcomp/relu-second-moment"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from radcomp.bounds.sample import Sample
-from radcomp.classes import FunctionClass
+from radcomp.classes.base import FunctionClass
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from radcomp.arrays import SMALLEST_SAFE, Array, l2_norm, row_norms
+from radcomp.core.arrays import SMALLEST_SAFE, Array, l2_norm, row_norms
 
 DIRECT = 1024
 """Up to this many rows the Gram matrix is formed, which gives its off-diagonal part with no cancellation."""

@@ -7,17 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from radcomp.arrays import Array, namespace, pad_to, row_norms
-from radcomp.balls import Ball
-from radcomp.classes.base import Fact, Scaled, radius_field
+from radcomp.classes.base import Scaled
 from radcomp.classes.fnn import FNN
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
 from radcomp.classes.linear import Linear
-from radcomp.classes.problem import Block, Network, Rectifier, Weights
-from radcomp.classes.search import Search, Tools
-from radcomp.classes.transformer import Transformer
+from radcomp.classes.settings import radius_field
+from radcomp.classes.transformer import Transformer, pinned
+from radcomp.core.arrays import Array, namespace, pad_to, row_norms
+from radcomp.core.balls import Ball
+from radcomp.core.errors import InputError, check_real
+from radcomp.core.problem import Block, Network, Rectifier, Weights
+from radcomp.core.search import Search, Subsolvers
 from radcomp.data.convert import with_rank
-from radcomp.errors import InputError, check_real
 
 
 def _features(depth: int, control: Network | None, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
@@ -43,7 +44,7 @@ class Embedding(Headed):
         base: An ``FNN``, or ``Linear``.
         embedding_bound: The paper's C. With a control network, C = B_WC·B_WV·(the longest token) takes its place.
         control: A ``Transformer`` whose output vector, without its head, is a.
-        requirements: Its input: one sequence (T, d'), or one for each example (n, T, d').
+        requirements: The control's input: one sequence (T, d'), or one for each example (n, T, d').
     """
 
     base: FNN | Linear
@@ -81,7 +82,7 @@ class Embedding(Headed):
         if self.control is None or self.control.radius(taken.sequences) == self.control.radius(self.sequences):
             return taken
         return replace(
-            taken, control=self.control.pinned(self.control.radius(self.sequences), self.sequences.shape[-1])
+            taken, control=pinned(self.control, self.control.radius(self.sequences), self.sequences.shape[-1])
         )
 
     @property
@@ -112,21 +113,22 @@ class Embedding(Headed):
             rows, tokens = base.rows if self.per_example() else 1, control.inputs["x"]
             inputs["control"] = control.inputs | {"x": pad_to(tokens[..., :rows], (*tokens.shape[:-1], rows))}
         layout |= control.layout if control else {"a": Block((1,), self.embedding_bound)}
-        return Trunk(network, layout, inputs, base.rows, base.width if base.layout else d + size)
+        return Trunk(network, inputs, base.rows, layout, base.width if base.layout else d + size)
 
     def trunk(self, x: Array) -> Trunk:
         return self._compose(x, self.base.trunk(x), self.control.trunk(self.sequences) if self.control else None)
 
     def scaled(self, x: Array) -> Scaled:
         longest = math.hypot(self.radius(x), self.reach) or 1.0
-        (base, _, factors), share = self.base.scaled(x[:1]), self.reach / longest
+        base, _, factors, _ = self.base.scaled(x[:1])
+        share, unit = self.reach / longest, longest * math.prod(factors.values())
         if self.control is None:
-            return Scaled(Embedding(base, share), x / longest, factors | {"a": longest})
-        control, z, inner = self.control.scaled(self.sequences)
-        unit = Embedding(
+            return Scaled(Embedding(base, share), x / longest, factors | {"a": longest}, unit)
+        control, z, inner, _ = self.control.scaled(self.sequences)
+        learner = Embedding(
             base, control=replace(control, output_bound=share), requirements=z if self.per_example() else z[0]
         )
-        return Scaled(unit, x / longest, inner | {"W_C": inner["W_C"] / (share or 1)} | factors)
+        return Scaled(learner, x / longest, inner | {"W_C": inner["W_C"] / (share or 1)} | factors, unit)
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         if self.control is None:
@@ -144,19 +146,15 @@ class Embedding(Headed):
     def _longest_embedding(self, stacked: tuple[int, ...], weights: Weights) -> Weights:
         return weights | {"a": np.full((len(weights["w"]), *stacked, 1), self.reach)}
 
-    def search(self, x: Array, tools: Tools) -> Search:
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if self.control:
-            return super().search(x, tools)
-        return self.base.search(self.joined(x), tools).lifted(partial(self._longest_embedding, ()))
+            return super().search(x, subsolvers)
+        return self.base.search(self.joined(x), subsolvers).lifted(partial(self._longest_embedding, ()))
 
-    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+    def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if self.control or (isinstance(self.base, Linear) and not heads.one_trunk):
-            return super().search_heads(x, heads, tools)
+            return super().search_heads(x, heads, subsolvers)
         stacked = () if heads.one_trunk else (heads.targets or 1,)
-        return self.base.search_heads(self.joined(x), heads, tools).lifted(partial(self._longest_embedding, stacked))
-
-    def facts(self, x: Array) -> list[Fact]:
-        return [*super().facts(x), Fact("C", self.reach, "bound on the norm of the embedding")]
-
-    def notes(self) -> list[str]:
-        return self.base.notes()
+        return self.base.search_heads(self.joined(x), heads, subsolvers).lifted(
+            partial(self._longest_embedding, stacked)
+        )

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array, namespace
-from radcomp.classes.base import Fact, FunctionClass
+from radcomp.classes.base import Searchable
 from radcomp.classes.linear import signed_sums
-from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
-from radcomp.classes.search import Batch, Found, Search, Tools
+from radcomp.core.arrays import Array, namespace
+from radcomp.core.problem import Forward, Network, Rectifier, Weights
+from radcomp.core.search import Batch, Maxima, Search, Subsolvers
 
 
 def _outputs(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
@@ -18,14 +18,13 @@ def _outputs(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Finite(FunctionClass):
+class Finite(Searchable):
     """The data is the class: x[i, k] is the output of function k on example i. The witness is the best ``index`` k."""
 
     kind = "finite"
-    symmetric = False
 
-    def problem(self, x: Array) -> Problem:
-        return Problem(Network(_outputs), {"index": Block((), x.shape[1] - 1)}, {"x": x.T}, len(x))
+    def forward(self, x: Array) -> Forward:
+        return Forward(Network(_outputs), {"x": x.T}, len(x))
 
     def baseline(self, x: Array) -> Array:
         return x[:, 0]
@@ -33,12 +32,9 @@ class Finite(FunctionClass):
     def output_bounds(self, x: Array) -> Array:
         return np.maximum(x.max(1) - x[:, 0], x[:, 0] - x.min(1))
 
-    def search(self, x: Array, tools: Tools) -> Search:
-        def run(batch: Batch) -> Found:
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        def run(batch: Batch) -> Maxima:
             sums = signed_sums(batch.signs, x)
-            return Found.exactly({"index": sums.argmax(1).astype(np.float64)}, sums.max(1))
+            return Maxima.certified({"index": sums.argmax(1).astype(np.float64)}, sums.max(1))
 
         return Search("comparison of all functions", run)
-
-    def facts(self, x: Array) -> list[Fact]:
-        return [Fact("functions", x.shape[1], "one for each column")]

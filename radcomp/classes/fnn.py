@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from radcomp import limits
-from radcomp.arrays import Array, namespace
-from radcomp.balls import EUCLIDEAN, Ball, Lp, Operator
-from radcomp.classes.activations import RELU, Activation
-from radcomp.classes.base import Scaled, radius_field
+from radcomp.classes.activations import ACTIVATIONS, RELU, Activation
+from radcomp.classes.base import Scaled
 from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Narrowing, Trunk
 from radcomp.classes.origin import Origin, origin_field
-from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
-from radcomp.classes.search import Search, Tools, best_of
+from radcomp.classes.settings import choice_field, radius_field
 from radcomp.classes.shared_head import shared_head
-from radcomp.errors import InputError, check_choice, check_count, check_real
+from radcomp.core import sizes
+from radcomp.core.arrays import Array, namespace
+from radcomp.core.balls import EUCLIDEAN, Ball, Lp, Operator
+from radcomp.core.errors import InputError, check_choice, check_count, check_real
+from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
+from radcomp.core.search import Search, Subsolvers, best_of
 
 NORMS: dict[str, Ball] = {"frobenius": EUCLIDEAN, "spectral": Operator(), "row-l1": Lp(1, -1)}
 NARROW = 4
@@ -48,10 +49,12 @@ def _entries(value: Any) -> tuple[Any, ...] | None:
 class FNN(Headed):
     """x ↦ w · σ(W_L ⋯ σ(W_1 x)), with ‖W_l‖ ≤ ``weight_bound`` and ‖w‖ ≤ ``head_bound``.
 
+    The witness has ``W_1`` to ``W_L``, each (out, in), and ``w``. The defaults give the class of Theorem 5.4.
+
     Args:
         widths: The width of each hidden layer, so L = len(widths).
         weight_bound: The paper's B_F: one bound for all hidden layers, or one for each.
-        head_bound: The paper's Λ.
+        head_bound: The bound on the head w: the paper's Λ, or B_w.
         norm: "frobenius" or "spectral", with an ℓ2 head; or "row-l1", the ℓ1 norm of each row and of the head.
         activation: "relu", "leaky_relu", "tanh" or "gelu".
         leak: The slope of "leaky_relu" below 0.
@@ -61,8 +64,8 @@ class FNN(Headed):
     widths: Sequence[int]
     weight_bound: float | Sequence[float] = radius_field()
     head_bound: float = radius_field()
-    norm: str = "frobenius"
-    activation: str = "relu"
+    norm: str = choice_field(NORMS)
+    activation: str = choice_field(ACTIVATIONS)
     leak: float = 0.01
     bias: bool = False
     _origin: Origin | None = origin_field()
@@ -74,13 +77,13 @@ class FNN(Headed):
         widths = (self.widths,) if widths is None else widths
         if not widths:
             raise InputError("widths is empty; give at least one hidden layer, such as (64,), or use Linear.")
-        check_count("the number of hidden layers", len(widths), most=limits.DEPTH)
+        check_count("the number of hidden layers", len(widths), most=sizes.DEPTH)
         check_choice("norm", self.norm, NORMS)
         Activation.of(self.activation, self.leak)
         if self.bias not in (False, True):
             raise InputError(f"bias is {self.bias!r}; give True or False.")
         self._set(
-            widths=tuple(check_count("an entry of widths", width, most=limits.WIDTH) for width in widths),
+            widths=tuple(check_count("an entry of widths", width, most=sizes.WIDTH) for width in widths),
             head_bound=check_real("head_bound", self.head_bound),
             leak=float(self.leak),
             bias=bool(self.bias),
@@ -103,9 +106,6 @@ class FNN(Headed):
         bound = self.weight_bound
         return tuple(bound) if isinstance(bound, Sequence) else (bound,) * self.depth
 
-    def _factors(self) -> list[float]:
-        return [self.head_bound, *self.layer_bounds]
-
     @property
     def sigma(self) -> Activation:
         return Activation.of(self.activation, self.leak)
@@ -116,7 +116,7 @@ class FNN(Headed):
         return self.norm == "frobenius" and self.sigma == RELU and not self.bias
 
     @property
-    def _ends_in_one_neuron(self) -> bool:
+    def ends_in_one_neuron(self) -> bool:
         """Spreading the budget over neurons gains nothing under an ℓ1 head, or where their squares add up."""
         return self.norm == "row-l1" or (self.norm == "frobenius" and self.sigma.homogeneous)
 
@@ -130,7 +130,7 @@ class FNN(Headed):
             for i, bound in enumerate(self.layer_bounds, 1)
         }
         network = Network(_features, (self.depth, self.sigma, self.bias))
-        return Trunk(network, layout, {"x": x.T}, len(x), self.bias + self.widths[-1])
+        return Trunk(network, {"x": x.T}, len(x), layout, self.bias + self.widths[-1])
 
     def feature_bound(self, norm: Array) -> Array:
         """In the norm that is dual to the head's."""
@@ -139,15 +139,13 @@ class FNN(Headed):
             norm = bound * (with_one(norm, 1.0) if self.bias else norm)
         return norm
 
-    def linear_floor(self) -> float:
-        """As t = relu(t) − relu(−t), one of two opposite neurons has half the correlation of a linear function."""
-        return self.head_bound * math.prod(self.layer_bounds) / 2 if self.plain else 0.0
-
     def scaled(self, x: Array) -> Scaled:
         if self.bias or not self.sigma.homogeneous:
-            return Scaled(replace(self, head_bound=1.0), x, {"w": self.head_bound})
+            return Scaled(replace(self, head_bound=1.0), x, {"w": self.head_bound}, self.head_bound)
         factors = {f"W_{i}": bound for i, bound in enumerate(self.layer_bounds, 1)} | {"w": self.head_bound}
-        return Scaled(replace(self, weight_bound=1.0, head_bound=1.0), x / (self.radius(x) or 1), factors)
+        radius = self.radius(x) or 1.0
+        unit = radius * math.prod(factors.values())
+        return Scaled(replace(self, weight_bound=1.0, head_bound=1.0), x / radius, factors, unit)
 
     def _lift(self, d: int, weights: Weights) -> Weights:
         """Drop padded features, and pass the single output of a shallower trunk through the remaining layers."""
@@ -173,8 +171,8 @@ class FNN(Headed):
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         if not self.plain:
-            last = neurons if self._ends_in_one_neuron else self.widths[-1]
-            starts = 32 if self.depth == 1 and last == 1 else 12 if self._ends_in_one_neuron else 6
+            last = neurons if self.ends_in_one_neuron else self.widths[-1]
+            starts = 32 if self.depth == 1 and last == 1 else 12 if self.ends_in_one_neuron else 6
             return [self._narrowing(x, (*self.widths[:-1], last), starts, steps=120)]
         single = [self._narrowing(x, (1,), starts=32, steps=50), *self._deeper(x, effort)]
         if neurons == 1:
@@ -182,9 +180,9 @@ class FNN(Headed):
         wide = self._narrowing(x, (max(neurons, NARROW),) * self.depth, starts=8, steps=60)
         return [wide] if self.depth == 1 and self.widths[0] >= neurons else [*single, wide]
 
-    def search(self, x: Array, tools: Tools) -> Search:
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if not self.plain:
-            return super().search(x, tools)
+            return super().search(x, subsolvers)
 
         d = x.shape[1]  # so that the search does not keep the data alive
 
@@ -192,19 +190,13 @@ class FNN(Headed):
             return self._lift(d, {"W_1": weights["v"][:, None], "w": weights["sign"][:, None]})
 
         is_everything = self.depth == 1 or d == 1 or self.widths[0] == 1
-        neuron = tools.neuron(x).lifted(lift, keeps_exact=is_everything)
-        return best_of(neuron, *self.ascents(self._deeper(x, tools.effort), ONE_HEAD, tools))
+        neuron = subsolvers.neuron(x).lifted(lift, is_all=is_everything)
+        return best_of(neuron, *self.ascents(self._deeper(x, subsolvers.effort), ONE_HEAD, subsolvers))
 
-    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+    def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if heads.one_trunk or not self.plain:
-            return super().search_heads(x, heads, tools)
-        neurons = shared_head(tools.neuron(x, one_sided=True), two_rows=self.depth == 1 and self.widths[0] > 1)
-        neurons = neurons.lifted(partial(self._lift, x.shape[1]), keeps_exact=self.depth == 1)
+            return super().search_heads(x, heads, subsolvers)
+        neurons = shared_head(subsolvers.neuron(x, one_sided=True), two_rows=self.depth == 1 and self.widths[0] > 1)
+        neurons = neurons.lifted(partial(self._lift, x.shape[1]), is_all=self.depth == 1)
         deep = [self._narrowing(x, (NARROW,) * self.depth, starts=4, steps=60)] if self.depth > 1 else []
-        return best_of(neurons, *self.ascents(deep, heads, tools))
-
-    def notes(self) -> list[str]:
-        which = "Width" if self.depth == 1 else "The width of the last hidden layer"
-        width = f"{which} cannot matter here: one neuron attains the supremum."
-        depth = "The search uses the first 1 + effort layers, as more rarely help; the upper bounds cover them all."
-        return [width] * self._ends_in_one_neuron + [depth] * (self.plain and self.depth > 2)
+        return best_of(neurons, *self.ascents(deep, heads, subsolvers))

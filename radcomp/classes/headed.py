@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from radcomp.arrays import Array, namespace, row_norms
-from radcomp.balls import EUCLIDEAN, Ball
-from radcomp.classes.base import Fact, FunctionClass
-from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
-from radcomp.classes.search import Search, Tools, best_of
+from radcomp.classes.base import Parametric
+from radcomp.core.arrays import Array, namespace, row_norms
+from radcomp.core.balls import EUCLIDEAN, Ball
+from radcomp.core.problem import Block, Network, Problem, Rectifier, Weights
+from radcomp.core.search import Search, Subsolvers, best_of
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Heads:
                     name: replace(block, shape=(self.targets, *block.shape), stacked=block.stacked + 1)
                     for name, block in layout.items()
                 }
-        return Problem(network, {**layout, "w": head}, trunk.inputs, trunk.rows)
+        return Problem(network, trunk.inputs, trunk.rows, {**layout, "w": head})
 
     @property
     def neurons(self) -> int:
@@ -80,8 +80,10 @@ ONE_HEAD = Heads()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Headed(FunctionClass):
+class Headed(Parametric):
     """A scalar class that ``Projection`` can give several heads."""
+
+    symmetric = True
 
     @abstractmethod
     def trunk(self, x: Array) -> Trunk: ...
@@ -101,22 +103,18 @@ class Headed(FunctionClass):
         """The trunks worth searching when the heads have use for only so many ``neurons``."""
         return [Narrowing(self.trunk(x), dict, starts=8, steps=100)]
 
-    def ascents(self, narrowings: list[Narrowing], heads: Heads, tools: Tools) -> list[Search]:
+    def ascents(self, narrowings: list[Narrowing], heads: Heads, subsolvers: Subsolvers) -> list[Search]:
         return [
-            tools.ascend(heads.on(trunk, *self.head()), starts=starts, steps=steps, cautious=cautious).lifted(lift)
+            subsolvers.ascend(heads.on(trunk, *self.head()), starts=starts, steps=steps, cautious=cautious).lifted(lift)
             for trunk, lift, starts, steps, cautious in narrowings
         ]
 
-    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+    def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         """The search under heads that tie the targets together, so that they cannot be solved one at a time."""
-        return best_of(*self.ascents(self.narrowings(x, heads.neurons, tools.effort), heads, tools))
+        return best_of(*self.ascents(self.narrowings(x, heads.neurons, subsolvers.effort), heads, subsolvers))
 
     def problem(self, x: Array) -> Problem:
         return ONE_HEAD.on(self.trunk(x), *self.head())
 
-    def search(self, x: Array, tools: Tools) -> Search:
-        return best_of(*self.ascents(self.narrowings(x, 1, tools.effort), ONE_HEAD, tools))
-
-    def facts(self, x: Array) -> list[Fact]:
-        features = Fact("A", self.feature_bound(self.radius(x)), "bound on the norm of the features under the head")
-        return [*super().facts(x), features]
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        return best_of(*self.ascents(self.narrowings(x, 1, subsolvers.effort), ONE_HEAD, subsolvers))

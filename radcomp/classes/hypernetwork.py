@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array, pad_to, row_norms
-from radcomp.balls import EUCLIDEAN, Ball
-from radcomp.classes.base import Fact, Scaled
+from radcomp.classes.base import Scaled
 from radcomp.classes.fnn import FNN
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
 from radcomp.classes.linear import Linear
-from radcomp.classes.problem import Network, Rectifier, Weights
-from radcomp.classes.search import Search, Tools
+from radcomp.core.arrays import Array, pad_to
+from radcomp.core.balls import EUCLIDEAN, Ball
+from radcomp.core.errors import InputError
+from radcomp.core.problem import Network, Rectifier, Weights
+from radcomp.core.search import Search, Subsolvers
 from radcomp.data.convert import with_rank
-from radcomp.errors import InputError
 
 
 def _features(control: Network, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
@@ -60,14 +60,15 @@ class Hypernetwork(Headed):
     def _compose(self, x: Array, control: Trunk) -> Trunk:
         rows, z = (control.rows, control.inputs["x"]) if self.per_example() else (len(x), control.inputs["x"][:, :1])
         inputs = {"x": pad_to(x, (rows, x.shape[1])).T if rows > len(x) else x.T, "z": z}
-        return Trunk(Network(_features, (control.network,)), control.layout, inputs, rows, control.width * x.shape[1])
+        return Trunk(Network(_features, (control.network,)), inputs, rows, control.layout, control.width * x.shape[1])
 
     def trunk(self, x: Array) -> Trunk:
         return self._compose(x, self.base.trunk(self.z))
 
     def scaled(self, x: Array) -> Scaled:
-        base, z, factors = self.base.scaled(self.z)
-        return Scaled(Hypernetwork(base, z.reshape(self.requirements.shape)), x / (self.radius(x) or 1), factors)
+        base, z, factors, unit = self.base.scaled(self.z)
+        radius = self.radius(x) or 1.0
+        return Scaled(Hypernetwork(base, z.reshape(self.requirements.shape)), x / radius, factors, unit * radius)
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         controls = self.base.narrowings(self.z, neurons, effort)
@@ -79,13 +80,14 @@ class Hypernetwork(Headed):
         rest = {f"W_{i}": np.ones((draws, 1, 1)) for i in range(2, self.base.depth + 1)}
         return {"W_1": np.tile(first, (draws, 1, 1)), **rest, **weights}
 
-    def search(self, x: Array, tools: Tools) -> Search:
-        return super().search(x, tools) if self.per_example() else Linear().search(x, tools).lifted(self._aligned)
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        return (
+            super().search(x, subsolvers)
+            if self.per_example()
+            else Linear().search(x, subsolvers).lifted(self._aligned)
+        )
 
-    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+    def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if self.per_example() or not heads.one_trunk:
-            return super().search_heads(x, heads, tools)
-        return Linear().search_heads(x, heads, tools).lifted(self._aligned)
-
-    def facts(self, x: Array) -> list[Fact]:
-        return [*super().facts(x), Fact("R_z", float(row_norms(self.z).max()), "largest norm of a requirement")]
+            return super().search_heads(x, heads, subsolvers)
+        return Linear().search_heads(x, heads, subsolvers).lifted(self._aligned)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from radcomp import limits
-from radcomp.arrays import Array, row_norms
-from radcomp.classes.base import Fact, FunctionClass, radius_field
-from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights
-from radcomp.classes.search import Batch, Found, Search, Tools
-from radcomp.errors import InputError, check_choice, check_count, check_real
+from radcomp.classes.base import Searchable
+from radcomp.classes.settings import choice_field, radius_field
+from radcomp.core import sizes
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.errors import InputError, check_choice, check_count, check_real
+from radcomp.core.problem import Forward, Network, Rectifier, Weights
+from radcomp.core.search import Batch, Maxima, Search, Subsolvers
 
 KERNELS = ("rbf", "polynomial", "precomputed")
 LARGEST_ENTRY = 1e200
@@ -36,24 +37,28 @@ def _check_gram(gram: Array) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Kernel(FunctionClass):
+class Kernel(Searchable):
     """Functions of norm at most ``bound`` in a kernel's Hilbert space. Every supremum is exact: bound·√(εᵀKε)/n.
 
     The witness is ``alpha``, with f = Σ αᵢ k(xᵢ, ·) and αᵀKα ≤ bound².
 
     Args:
+        bound: Λ, the bound on the norm of the function.
         kernel: "rbf", exp(−γ‖x − x'‖²); "polynomial", (γ x·x' + offset)^degree; or "precomputed", for which the
             data is the Gram matrix itself.
         gamma: γ, by default 1/d.
+        degree: The degree of "polynomial".
+        offset: The constant term of "polynomial".
     """
 
     bound: float = radius_field()
-    kernel: str = "rbf"
+    kernel: str = choice_field(KERNELS)
     gamma: float | None = None
     degree: int = 3
     offset: float = 1.0
 
     kind = "kernel"
+    symmetric = True
 
     def __post_init__(self) -> None:
         check_choice("kernel", self.kernel, KERNELS)
@@ -63,8 +68,8 @@ class Kernel(FunctionClass):
 
     def check(self, x: Any) -> Array:
         x = super().check(x)
-        check_count("the number of rows for a kernel", len(x), most=limits.KERNEL_ROWS)
-        limits.check_memory("the Gram matrix", 20 * len(x) ** 2, "use fewer rows")
+        check_count("the number of rows for a kernel", len(x), most=sizes.KERNEL_ROWS)
+        sizes.check_memory("the Gram matrix", 20 * len(x) ** 2, "use fewer rows")
         if self.kernel == "precomputed":
             _check_gram(x)
         elif not self.diagonal(x).max() < LARGEST_ENTRY:
@@ -97,29 +102,20 @@ class Kernel(FunctionClass):
         gram *= -self._gamma(x) if rbf else self._gamma(x)
         return np.exp(gram, out=gram) if rbf else np.power(np.add(gram, self.offset, out=gram), self.degree, out=gram)
 
-    def problem(self, x: Array) -> Problem:
-        """The ball of the layout is the largest that surely lies inside the class; the closed form does not need it."""
-        inside = Block((len(x),), self.bound / (math.sqrt(self.diagonal(x).sum()) or 1))
+    def forward(self, x: Array) -> Forward:
         inputs = {"x": x.T} if self.kernel == "precomputed" else {"x": x.T, "gram": self.gram(x)}
-        return Problem(Network(_outputs), {"alpha": inside}, inputs, len(x))
-
-    def witness(self, weights: Weights, x: Array) -> Weights:
-        return {"alpha": weights["alpha"].copy()}
+        return Forward(Network(_outputs), inputs, len(x))
 
     def output_bounds(self, x: Array) -> Array:
         return self.bound * np.sqrt(self.diagonal(x))
 
-    def search(self, x: Array, tools: Tools) -> Search:
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         gram, noise = self.gram(x), 1e-13 * self.diagonal(x).sum()
 
-        def run(batch: Batch) -> Found:
+        def run(batch: Batch) -> Maxima:
             squares = (batch.signs @ gram * batch.signs).sum(1)
             lengths = np.sqrt(np.where(squares > noise, squares, 0))
             alpha = self.bound * batch.signs / np.where(lengths > 0, lengths, np.inf)[:, None]
-            return Found.exactly({"alpha": alpha}, self.bound * lengths)
+            return Maxima.certified({"alpha": alpha}, self.bound * lengths)
 
         return Search("closed form", run)
-
-    def facts(self, x: Array) -> list[Fact]:
-        features = Fact("A", math.sqrt(self.diagonal(x).max()), "largest √k(x, x)")
-        return [features] if self.kernel == "precomputed" else [*super().facts(x), features]

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.balls import Ball, Lp, dual
-from radcomp.classes.base import Scaled, radius_field
+from radcomp.classes.base import Scaled
 from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Trunk
 from radcomp.classes.origin import Origin, origin_field
-from radcomp.classes.problem import Network, Rectifier, Weights
-from radcomp.classes.search import Batch, Found, Search, Tools
-from radcomp.errors import check_real
+from radcomp.classes.settings import radius_field
+from radcomp.core.arrays import Array
+from radcomp.core.balls import Ball, Lp, dual
+from radcomp.core.errors import check_real
+from radcomp.core.problem import Network, Rectifier, Weights
+from radcomp.core.search import Batch, Maxima, Search, Subsolvers
+
+MODERATE = 1e3
+"""Data whose radius is within this factor of 1 is searched as it is, which spares a copy."""
 
 
 def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
@@ -40,7 +44,14 @@ def signed_sums(signs: Array, x: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Linear(Headed):
-    """x ↦ w·x with ‖w‖_p ≤ ``bound``. Every supremum is exact: bound · ‖Σ εᵢxᵢ‖_q / n, where 1/p + 1/q = 1."""
+    """x ↦ w·x with ‖w‖_p ≤ ``bound``. Every supremum is exact: bound · ‖Σ εᵢxᵢ‖_q / n, where 1/p + 1/q = 1.
+
+    The witness is ``w``, of shape (d,).
+
+    Args:
+        bound: Λ, the bound on the norm of the function.
+        p: The norm of w is the ℓp norm, for p from 1 to infinity.
+    """
 
     bound: float = radius_field()
     p: float = 2.0
@@ -57,7 +68,7 @@ class Linear(Headed):
         return self.bound, Lp(self.p)
 
     def trunk(self, x: Array) -> Trunk:
-        return Trunk(Network(_features), {}, {"x": x.T}, len(x), x.shape[-1])
+        return Trunk(Network(_features), {"x": x.T}, len(x), {}, x.shape[-1])
 
     def feature_bound(self, norm: Array) -> Array:
         """For p > 2, the dual norm of an input depends on d too."""
@@ -72,20 +83,22 @@ class Linear(Headed):
 
     def scaled(self, x: Array) -> Scaled:
         radius = self.radius(x) or 1.0
-        moderate = 1e-3 < radius < 1e3  # then no copy of the data is needed
-        return Scaled(replace(self, bound=1.0), x if moderate else x / radius, {"w": self.bound})
+        unit_class, factors = replace(self, bound=1.0), {"w": self.bound}
+        if 1 / MODERATE < radius < MODERATE:
+            return Scaled(unit_class, x, factors, self.bound)
+        return Scaled(unit_class, x / radius, factors, self.bound * radius)
 
-    def search(self, x: Array, tools: Tools) -> Search:
-        return self.search_heads(x, ONE_HEAD, tools)
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        return self.search_heads(x, ONE_HEAD, subsolvers)
 
-    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+    def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         head = heads.on(self.trunk(x), *self.head()).layout["w"]
 
-        def run(batch: Batch) -> Found:
+        def run(batch: Batch) -> Maxima:
             sums = signed_sums(batch.signs, x)
             if heads.targets and heads.coupling == "shared":
                 sums = sums.sum(1)
             w = head.radius * head.ball.align(sums, head.rank)
-            return Found.exactly({"w": w}, (w * sums).reshape(len(w), -1).sum(1))
+            return Maxima.certified({"w": w}, (w * sums).reshape(len(w), -1).sum(1))
 
         return Search("closed form", run)

@@ -6,16 +6,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes.base import Fact, FunctionClass
+from radcomp.classes.base import Wrapper
 from radcomp.classes.headed import Headed
-from radcomp.classes.problem import Network, Problem, Rectifier, Weights
 from radcomp.classes.projection import Projection
-from radcomp.classes.search import Batch, Found, Search, Tools
+from radcomp.classes.settings import choice_field
 from radcomp.classes.surrogates import LOSSES, largest_loss, surrogate
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_choice, check_count, check_real
+from radcomp.core.problem import Network, Problem, Rectifier, Weights
+from radcomp.core.search import Batch, Maxima, Search, Subsolvers
+from radcomp.core.signs import shuffled
 from radcomp.data.convert import as_labels, with_rank
-from radcomp.errors import InputError, check_choice, check_count, check_real
-from radcomp.signs import shuffled
 
 
 def _losses(base: Network, scalar: bool, loss: str, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
@@ -29,15 +30,14 @@ def _losses(base: Network, scalar: bool, loss: str, weights: Weights, inputs: An
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Loss(FunctionClass):
+class Loss(Wrapper):
     """What both losses share: a weighted mean over targets of a surrogate of a margin."""
 
     base: Headed | Projection
     labels: Array
-    loss: str = "hinge"
+    loss: str = choice_field(LOSSES)
     cap: float | None = None
 
-    symmetric = False
     scores_per_margin: ClassVar[int]
 
     def __post_init__(self) -> None:
@@ -62,10 +62,6 @@ class Loss(FunctionClass):
         return self.base.base if isinstance(self.base, Projection) else self.base
 
     @property
-    def takes_tokens(self) -> bool:  # type: ignore[override]
-        return self.base.takes_tokens
-
-    @property
     def target_weights(self) -> Array:
         return np.ones(self.targets)
 
@@ -87,15 +83,6 @@ class Loss(FunctionClass):
 
     def per_example(self) -> list[str]:
         return ["labels"]
-
-    def check(self, x: Any) -> Array:
-        return self._aligned_with(self.base.check(x))
-
-    def radius(self, x: Array) -> float:
-        return self.base.radius(x)
-
-    def radius_with(self, longest: float) -> float:
-        return self.base.radius_with(longest)
 
     def reach(self, radius: float) -> float:
         """No margin is larger than this, in either direction."""
@@ -119,24 +106,25 @@ class Loss(FunctionClass):
         inputs = {"x": base.inputs["x"], "base": {k: v for k, v in base.inputs.items() if k != "x"}, "loss": own}
         network = Network(_losses, (base.network, isinstance(self.base, Headed), self.loss))
         layout = {name: replace(block, linear=False) for name, block in base.layout.items()}
-        return Problem(network, layout, inputs, self.sign_shape(x)[0])
+        return Problem(network, inputs, self.sign_shape(x)[0], layout)
 
-    def search(self, x: Array, tools: Tools) -> Search:
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         """A hinge whose kinks are out of reach is 1 − t, so the base's own search applies. Otherwise none does."""
         reach = self.reach(self.radius(x))
         if self.loss != "hinge" or reach > 1 + 1e-12 or (self.cap is not None and self.cap < 1 + reach):
-            return super().search(x, tools)
-        base, unit_x, factors = self.base.scaled(x)
-        inner = base.search(unit_x, tools).lifted(lambda found: {k: a * factors.get(k, 1.0) for k, a in found.items()})
+            return super().search(x, subsolvers)
+        base, unit_x, factors, unit = self.base.scaled(x)
+        inner = base.search(unit_x, subsolvers).lifted(
+            lambda found: {k: a * factors.get(k, 1.0) for k, a in found.items()}
+        )
 
-        def run(batch: Batch) -> Found:
+        def run(batch: Batch) -> Maxima:
             signs = -self._to_scores(batch.signs) * self.target_weights
-            return inner.run(Batch(signs.reshape(len(signs), *self.base.sign_shape(x)), batch.keys))
+            found = inner.run(Batch(signs.reshape(len(signs), *self.base.sign_shape(x)), batch.keys))
+            worth = unit / self.targets or 1.0
+            return replace(found, values=worth * found.values, ceilings=worth * found.ceilings)
 
         return Search(inner.name, run)
-
-    def facts(self, x: Array) -> list[Fact]:
-        return [*self.base.facts(x), Fact("M", self.loss_bound(self.radius(x)), "largest loss")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,10 +173,10 @@ class RankingLoss(Loss):
     Args:
         base: A ``Projection``, or a scalar class to use for each target separately.
         labels: (n, c) or (n,), as 0/1 or ±1; or (n,) classes, which become one label each.
-        loss: "hinge", "ramp" or "logistic".
+        loss: "hinge", "ramp" or "logistic". Each is bounded, because the scores are.
         cap: Cut the loss off at this value.
-        label: The column of ``labels`` whose positives are matched with its negatives until one kind runs out.
-        pairing_seed: Decides that random matching.
+        label: The label, counted from 0, whose positives are matched with its negatives until one kind runs out.
+        pairing_seed: The seed of the random matching of positives with negatives.
     """
 
     label: int = 0
@@ -222,12 +210,3 @@ class RankingLoss(Loss):
         (positives, negatives), coefficients = self.pairs(), np.zeros((len(signs), *self.labels.shape))
         coefficients[:, positives], coefficients[:, negatives] = signs[..., None], -signs[..., None]
         return coefficients
-
-    def facts(self, x: Array) -> list[Fact]:
-        counts, n = (self.labels > 0).sum(0), len(x)
-        return [
-            *super().facts(x),
-            Fact("pairs", self.sign_shape(x)[0], f"disjoint pairs for label {self.label}: the number of signs"),
-            Fact("s₀", float(np.minimum(counts, n - counts).min()), "fewest pairs of any label (plug-in value)"),
-            Fact("q", float(counts.sum() / n), "sum of the label frequencies (plug-in value)"),
-        ]

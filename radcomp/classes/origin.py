@@ -3,9 +3,9 @@
 from dataclasses import field
 from typing import Any, NamedTuple
 
-from radcomp.arrays import Array
 from radcomp.classes.base import FunctionClass
-from radcomp.errors import InputError
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
 
 MARK = "_origin"
 

@@ -3,27 +3,28 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from radcomp import limits
-from radcomp.arrays import Array
-from radcomp.classes.base import Fact, FunctionClass, Scaled
+from radcomp.classes.base import Scaled, Wrapper
 from radcomp.classes.headed import Headed, Heads
 from radcomp.classes.linear import Linear
-from radcomp.classes.problem import Problem, Weights
-from radcomp.classes.search import Batch, Search, Tools
+from radcomp.classes.settings import choice_field
+from radcomp.core import sizes
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_choice, check_count
+from radcomp.core.problem import Problem, Weights
+from radcomp.core.search import Batch, Search, Subsolvers
 from radcomp.data.convert import with_rank
-from radcomp.errors import InputError, check_choice, check_count
 
 HEADS = ("separate", "shared", "joint")
 TRUNKS = ("separate", "shared")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Projection(FunctionClass):
+class Projection(Wrapper):
     """(j, x) ↦ f_j(x) for c targets, with signs of shape (n, c) and the factor 1/(nc).
 
     Args:
         base: The class of each f_j. ``Linear`` means fixed features, which may be (n, d) or (n, c, d).
-        targets: c.
+        targets: c. On the command line, the default is the data's number of labels.
         heads: "separate" (‖w_j‖ ≤ Λ each, as in the paper's text), "shared" (one w) or "joint" (‖W‖_F ≤ Λ;
             for an ℓp head, the ℓp norm of all the entries).
         trunk: "separate" (hidden layers for each target) or "shared" (one set for all).
@@ -31,23 +32,20 @@ class Projection(FunctionClass):
 
     base: Headed
     targets: int
-    heads: str = "separate"
-    trunk: str = "separate"
+    heads: str = choice_field(HEADS)
+    trunk: str = choice_field(TRUNKS)
 
     kind = "projection"
+    symmetric = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.base, Headed):
             raise InputError(
                 f"base is {self.base!r}; give a class with a linear head, such as Linear, FNN or Transformer."
             )
-        self._set(targets=check_count("targets", self.targets, most=limits.TARGETS))
+        self._set(targets=check_count("targets", self.targets, most=sizes.TARGETS))
         check_choice("heads", self.heads, HEADS)
         check_choice("trunk", self.trunk, TRUNKS)
-
-    @property
-    def takes_tokens(self) -> bool:  # type: ignore[override]
-        return self.base.takes_tokens
 
     @property
     def fixed_features(self) -> bool:
@@ -55,7 +53,7 @@ class Projection(FunctionClass):
 
     def check(self, x: Any) -> Array:
         if not self.fixed_features:
-            return self.base.check(x)
+            return super().check(x)
         x = with_rank("x", x, "(n, d)", "(n, c, d)")
         if x.ndim == 3 and x.shape[1] != self.targets:
             raise InputError(
@@ -69,12 +67,6 @@ class Projection(FunctionClass):
     def sign_shape(self, x: Array) -> tuple[int, ...]:
         return (len(x), self.targets)
 
-    def radius(self, x: Array) -> float:
-        return self.base.radius(x)
-
-    def radius_with(self, longest: float) -> float:
-        return self.base.radius_with(longest)
-
     def output_bounds(self, x: Array) -> Array:
         return self.base.output_bounds(x)[:, None]
 
@@ -82,8 +74,8 @@ class Projection(FunctionClass):
         return self._heads(x).on(self.base.trunk(x), *self.base.head())
 
     def scaled(self, x: Array) -> Scaled:
-        base, x, factors = self.base.scaled(x)
-        return Scaled(replace(self, base=base), x, factors)
+        scaled = self.base.scaled(x)
+        return scaled._replace(function_class=replace(self, base=scaled.function_class))
 
     def _separately(self, weights: Weights, values: Array) -> tuple[Weights, Array]:
         """Suprema over separate trunks add; a joint bound gives each head a length in proportion to its value."""
@@ -92,19 +84,11 @@ class Projection(FunctionClass):
         shares = self.base.head()[1].align(values, 1)
         return weights | {"w": weights["w"] * shares[..., None]}, (shares * values).sum(1)
 
-    def search(self, x: Array, tools: Tools) -> Search:
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if self.fixed_features or (self.trunk == "separate") == (self.heads == "shared"):
-            return self.base.search_heads(x, self._heads(x), tools)
-        scalar = self.base.search(x, tools)
+            return self.base.search_heads(x, self._heads(x), subsolvers)
+        scalar = self.base.search(x, subsolvers)
         if self.trunk == "separate":
             return scalar.by_target(self._separately)
         # One function serves every target, so only the sum of each example's signs matters.
         return Search(scalar.name, lambda batch: scalar.run(Batch(batch.signs.sum(-1), batch.keys)))
-
-    def facts(self, x: Array) -> list[Fact]:
-        return self.base.facts(x)
-
-    def notes(self) -> list[str]:
-        if self.targets == 1 or self.heads == "joint" or self.heads == self.trunk:
-            return self.base.notes()
-        return []

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.balls import EUCLIDEAN
-from radcomp.classes.problem import Weights
-from radcomp.classes.search import Batch, Found, Search
+from radcomp.core.arrays import Array
+from radcomp.core.balls import EUCLIDEAN
+from radcomp.core.problem import Weights
+from radcomp.core.search import Batch, Maxima, Search
 
 
 def _positive_share(plus: Array, minus: Array) -> Array:
@@ -40,7 +40,7 @@ def shared_head(one_sided: Search, *, two_rows: bool) -> Search:
 
     columns = one_sided.by_target(combine)
 
-    def run(batch: Batch) -> Found:
+    def run(batch: Batch) -> Maxima:
         both = np.stack([batch.signs, -batch.signs], axis=-1)
         return columns.run(Batch(both.reshape(*both.shape[:2], -1), batch.keys))
 

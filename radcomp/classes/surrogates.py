@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from radcomp.arrays import Array, namespace
-from radcomp.classes.problem import Rectifier, relu
+from radcomp.core.arrays import Array, namespace
+from radcomp.core.problem import Rectifier, relu
 
 LOSSES = ("hinge", "ramp", "logistic")
 

@@ -3,21 +3,22 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from radcomp import limits
-from radcomp.arrays import Array, constant, namespace, pad_to, row_norms
-from radcomp.balls import EUCLIDEAN
-from radcomp.classes.activations import Activation
-from radcomp.classes.base import Fact, Scaled, radius_field
+from radcomp.classes.activations import ACTIVATIONS, Activation
+from radcomp.classes.base import Scaled, Wrapper
 from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
-from radcomp.classes.problem import Block, Network, Rectifier, Weights, padded
-from radcomp.classes.search import Search, Tools
-from radcomp.classes.witness import BASIS
+from radcomp.classes.settings import choice_field, radius_field
+from radcomp.core import sizes
+from radcomp.core.arrays import Array, constant, namespace, pad_to, row_norms
+from radcomp.core.balls import EUCLIDEAN
+from radcomp.core.errors import InputError, check_count, check_real
+from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
+from radcomp.core.search import Search, Subsolvers
+from radcomp.core.witness import BASIS
 from radcomp.data.convert import frozen, with_rank
-from radcomp.errors import InputError, check_count, check_real
 
 SOFT_LOGITS = 8.0
 """A search begins with logits no larger than this, where the softmax still has a useful gradient."""
@@ -47,12 +48,14 @@ def _features(activation: Activation, weights: Weights, inputs: Any, relu: Recti
 class Transformer(Headed):
     """X ↦ w · W_Cᵀ σ(W_Vᵀ Xᵀ softmax(X W_QKᵀ x_cls)) for a sequence X of T tokens, with Frobenius bounds.
 
+    The witness has ``W_QK``, ``W_V``, ``W_C`` and ``w``.
+
     Args:
         width: k, the columns of W_V (d, k) and the rows of W_C (k, d).
         qk_bound: B_WQK, the bound on W_QK (d, d).
-        value_bound: B_WV.
-        output_bound: B_WC.
-        head_bound: B_w.
+        value_bound: B_WV, the bound on W_V.
+        output_bound: B_WC, the bound on W_C.
+        head_bound: The bound on the head w: the paper's Λ, or B_w.
         cls_token: The fixed x_cls, by default a constant vector of norm R. It is not attended to unless you
             also make it a token of every sequence.
         activation: "relu", "leaky_relu", "tanh" or "gelu".
@@ -66,7 +69,7 @@ class Transformer(Headed):
     output_bound: float = radius_field()
     head_bound: float = radius_field()
     cls_token: Array | None = None
-    activation: str = "relu"
+    activation: str = choice_field(ACTIVATIONS)
     leak: float = 0.01
     mask: Array | None = None
 
@@ -74,7 +77,7 @@ class Transformer(Headed):
     takes_tokens = True
 
     def __post_init__(self) -> None:
-        self._set(width=check_count("width", self.width, most=limits.WIDTH), leak=check_real("leak", self.leak))
+        self._set(width=check_count("width", self.width, most=sizes.WIDTH), leak=check_real("leak", self.leak))
         Activation.of(self.activation, self.leak)
         for name in ("qk_bound", "value_bound", "output_bound", "head_bound"):
             self._set(**{name: check_real(name, getattr(self, name))})
@@ -92,6 +95,10 @@ class Transformer(Headed):
     def sigma(self) -> Activation:
         return Activation.of(self.activation, self.leak)
 
+    @property
+    def least_radius(self) -> float:  # type: ignore[override]
+        return 0.0 if self.cls_token is None else math.hypot(*self.cls_token)
+
     def per_example(self) -> list[str]:
         return [] if self.mask is None else ["mask"]
 
@@ -106,12 +113,6 @@ class Transformer(Headed):
             raise InputError(f"mask has shape {self.mask.shape}; give {x.shape[:2]}, an entry for each token of x.")
         real = self.mask[..., None]
         return frozen(np.where(real, x, x.mean(1, keepdims=True, where=real)))
-
-    def radius_with(self, longest: float) -> float:
-        return max(longest, 0.0 if self.cls_token is None else math.hypot(*self.cls_token))
-
-    def pinned(self, radius: float, d: int) -> Self:
-        return replace(self, cls_token=np.full(d, radius / math.sqrt(d))) if self.cls_token is None else self
 
     def query(self, x: Array) -> Array:
         """x_cls."""
@@ -128,7 +129,7 @@ class Transformer(Headed):
         inputs = {"x": np.ascontiguousarray(x.T), "query": query}
         if self.mask is not None:
             inputs["mask"] = ~pad_to(~self.mask, x.shape[:2]).T
-        return Trunk(Network(_features, (self.sigma,)), layout, inputs, len(x), outputs)
+        return Trunk(Network(_features, (self.sigma,)), inputs, len(x), layout, outputs)
 
     def trunk(self, x: Array) -> Trunk:
         return self._trunk(x, self.query(x), self.qk_bound, self.width, x.shape[-1])
@@ -145,9 +146,10 @@ class Transformer(Headed):
             (1.0, self.value_bound) if self.sigma.homogeneous else (self.value_bound * tokens, 1 / tokens)
         )
         norms = {"qk_bound": logit, "value_bound": value, "output_bound": 1.0, "head_bound": 1.0}
-        unit = replace(self, cls_token=EUCLIDEAN.align(query, 1), **norms)  # type: ignore[arg-type]
+        unit_class = replace(self, cls_token=EUCLIDEAN.align(query, 1), **norms)  # type: ignore[arg-type]
         factors = {"W_V": value_factor, "W_C": self.output_bound, "w": self.head_bound}
-        return Scaled(unit, x / tokens, factors | {"W_QK": 1 / unit_logit if unit_logit else 0.0})
+        unit = tokens * math.prod(factors.values())
+        return Scaled(unit_class, x / tokens, factors | {"W_QK": 1 / unit_logit if unit_logit else 0.0}, unit)
 
     def _lift(self, x: Array, weights: Weights) -> Weights:
         """W_QK acts only through u = W_QKᵀ x_cls, so it is the outer product of the unit x_cls and u."""
@@ -160,9 +162,9 @@ class Transformer(Headed):
         trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(neurons, width, x.shape[-1]))
         return [Narrowing(trunk, partial(self._lift, x), starts=28, steps=48)]
 
-    def search(self, x: Array, tools: Tools) -> Search:
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if self.activation != "relu" or (self.qk_bound > 0 and (x != x[:, :1]).any()):
-            return super().search(x, tools)
+            return super().search(x, subsolvers)
 
         def lift(weights: Weights) -> Weights:
             v, sign = weights["v"], weights["sign"][:, None]
@@ -170,22 +172,24 @@ class Transformer(Headed):
                 x, {"W_QK": 0 * v[:, None], "W_V": v[..., None], "W_C": np.ones((len(v), 1, 1)), "w": sign}
             )
 
-        return tools.neuron(x.mean(1)).lifted(lift)  # attention cannot change the mean token
+        return subsolvers.neuron(x.mean(1)).lifted(lift)  # attention cannot change the mean token
 
-    def search_heads(self, x: Array, heads: Heads, tools: Tools) -> Search:
+    def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if heads.one_trunk:
-            return super().search_heads(x, heads, tools)
+            return super().search_heads(x, heads, subsolvers)
 
         def combine(weights: Weights, values: Array) -> tuple[Weights, Array]:
             """Each trunk's W_C takes over the sign of its head, after which all heads are the same."""
             absorbed = {"W_C": weights["W_C"] * weights["w"][..., None], "w": np.ones((len(values), 1))}
             return weights | absorbed, values.sum(1)
 
-        return self.search(x, tools).by_target(combine)
+        return self.search(x, subsolvers).by_target(combine)
 
-    def facts(self, x: Array) -> list[Fact]:
-        beta = self.qk_bound * self.radius(x) ** 2
-        return [*super().facts(x), Fact("B_WQK·R²", beta, "bound on the attention logits")]
 
-    def notes(self) -> list[str]:
-        return ["Width cannot matter here: one hidden neuron attains the supremum."] * self.sigma.homogeneous
+def pinned(function_class: Any, radius: float, d: int) -> Any:
+    """The same class, with a default [CLS], which would follow the data's R, fixed for this ``radius``."""
+    if isinstance(function_class, Wrapper) and function_class.takes_tokens:
+        return replace(function_class, base=pinned(function_class.base, radius, d))
+    if isinstance(function_class, Transformer) and function_class.cls_token is None:
+        return replace(function_class, cls_token=np.full(d, radius / math.sqrt(d)))
+    return function_class

@@ -9,7 +9,7 @@ import click
 from radcomp import __version__
 from radcomp.cli.output import fail
 from radcomp.cli.runtime import plain_warnings, use_compilation_cache
-from radcomp.errors import InputError
+from radcomp.core.errors import InputError
 
 COMMANDS = {
     "estimate": "Estimate the complexity of a class on data, beside its bounds.",

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
-from radcomp.errors import InputError
+from radcomp.core.errors import InputError
 
 
 @click.command("audit")
@@ -23,10 +23,10 @@ def command(draws: int, seed: int, confidence: float, out: Path | None, force: b
         if any(out.glob("*.npz")) and not force:
             raise InputError(f"{out} already holds result files; choose another --out, or add --force to replace them.")
 
-    from radcomp.report.audit import document, record
-    from radcomp.studies.audit import Check, run_audit
+    from radcomp.studies.audit import result as table
+    from radcomp.studies.audit import run_audit
 
-    def save_refutation(check: Check) -> None:
+    def save_refutation(check: table.Check) -> None:
         if out and check.refuted and check.estimate:
             title = f"{check.name.removeprefix('zhang2025/')} {check.setting}"
             name = re.sub(r"[^a-z0-9.]+", "-", title.lower())
@@ -35,8 +35,8 @@ def command(draws: int, seed: int, confidence: float, out: Path | None, force: b
     with progress_bar("measurements") as progress:
         result = run_audit(draws, seed, confidence, progress, keep=save_refutation)
     if as_json:
-        print_json(record(result))
+        print_json(table.as_json(result))
     else:
-        print_document(document(result))
+        print_document(table.document(result))
     if out:
         notice(f"Saved each refutation by estimate in {out}; check one with `radcomp verify FILE`.")

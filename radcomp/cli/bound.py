@@ -8,7 +8,7 @@ import click
 from radcomp.cli.class_options import Blueprint, class_options
 from radcomp.cli.data_options import data_options, load
 from radcomp.cli.output import json_option, print_document, print_json
-from radcomp.errors import InputError
+from radcomp.core.errors import InputError
 
 
 @click.command("bound")
@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """List the bounds for a class on DATA, or on any --n inputs of norm at most --radius. Nothing is searched."""
     from radcomp.bounds import upper_bounds
-    from radcomp.report.bounds import document
+    from radcomp.bounds.table import document
 
     blueprint = Blueprint(options)
     if (data is None) == (n is None) or (data and radius is not None):

@@ -1,4 +1,4 @@
-"""A flag for every argument of every class, and the class that the flags describe."""
+"""The class that a command's flags describe."""
 
 from collections.abc import Collection
 from dataclasses import MISSING, fields
@@ -6,65 +6,28 @@ from typing import Any
 
 import click
 
-from radcomp.classes import KINDS, FunctionClass
-from radcomp.classes.activations import ACTIVATIONS
-from radcomp.classes.fnn import NORMS
+from radcomp.adapters.trained import enclose
+from radcomp.classes.base import FunctionClass
 from radcomp.classes.headed import Headed
-from radcomp.classes.kernel import KERNELS
-from radcomp.classes.projection import HEADS, TRUNKS
-from radcomp.classes.surrogates import LOSSES
-from radcomp.classes.trained import enclose, origin
+from radcomp.classes.origin import origin
+from radcomp.cli.class_flags import ARGUMENTS, DEFAULTS, FILE, setting_option
 from radcomp.cli.data_options import Loaded, read_requirements
-from radcomp.cli.options import Numbers, flag, stacked
+from radcomp.cli.options import flag, stacked
 from radcomp.cli.output import notice
-from radcomp.errors import InputError
+from radcomp.core.errors import InputError
+from radcomp.storage.kinds import KINDS
 
-CHOICES = [name for name in KINDS if name != "model"]
-BASES = [name for name in CHOICES if issubclass(KINDS[name], Headed)]
-FILE = click.Path(exists=True, dir_okay=False)
-ARGUMENTS: dict[str, tuple[Any, str]] = {
-    "widths": (Numbers(int), "fnn: the width of each hidden layer.  [default: 64]"),
-    "weight_bound": (Numbers(float, collapse=True), "fnn: the bound B_F on every hidden layer, or one bound a layer."),
-    "head_bound": (float, "fnn, transformer: the bound Λ on the head."),
-    "norm": (click.Choice(list(NORMS)), "fnn: the norm of each layer.  [default: frobenius]"),
-    "activation": (click.Choice(list(ACTIVATIONS)), "fnn, transformer: the activation.  [default: relu]"),
-    "leak": (float, "fnn, transformer: the slope of leaky_relu below 0.  [default: 0.01]"),
-    "bias": (bool, "fnn: give each layer and the head a bias, which counts in its norm."),
-    "bound": (float, "linear, kernel: the bound on the weights."),
-    "p": (float, "linear: bound the weights in this ℓp norm, from 1 to inf.  [default: 2]"),
-    "kernel": (click.Choice(list(KERNELS)), "kernel: with precomputed, DATA is the Gram matrix.  [default: rbf]"),
-    "gamma": (float, "kernel: the scale γ of rbf or polynomial."),
-    "degree": (int, "kernel: the degree of polynomial.  [default: 3]"),
-    "offset": (float, "kernel: the constant term of polynomial.  [default: 1]"),
-    "width": (int, "transformer: the hidden width k.  [default: 32]"),
-    "qk_bound": (float, "transformer: the bound on W_QK."),
-    "value_bound": (float, "transformer: the bound on W_V."),
-    "output_bound": (float, "transformer: the bound on W_C."),
-    "cls_token": (Numbers(float), "transformer: the fixed [CLS] vector.  [default: constant, of norm R]"),
-    "mask": (FILE, "transformer: a file of shape (n, T), with 1 for a real token and 0 for padding."),
-    "targets": (int, "projection: the number of targets c.  [default: the data's labels]"),
-    "heads": (click.Choice(HEADS), "projection: a bound for each head, one shared head, or one joint bound."),
-    "trunk": (click.Choice(TRUNKS), "projection: hidden layers for each target, or one set for all."),
-    "embedding_bound": (float, "embedding: the bound C on the embedding of a single requirement."),
-    "requirements": (FILE, "embedding, hypernetwork: a file of task requirements."),
-    "loss": (click.Choice(LOSSES), "hamming, ranking: the surrogate.  [default: hinge]"),
-    "cap": (float, "hamming, ranking: cut the loss off here."),
-    "label_weights": (Numbers(float), "hamming: the weight of each label."),
-    "label": (int, "ranking: the label, counted from 0, whose positives and negatives are paired."),
-    "pairing_seed": (int, "ranking: the seed of that pairing."),
-}
-DEFAULTS = {"widths": (64,), "width": 32}
+BASES = [name for name, kind in KINDS.items() if issubclass(kind, Headed)]
+BASES.sort(key=lambda name: (name != "linear", name != "fnn", name != "transformer"))
+"""Where the flags fit several bases equally well, the first is taken."""
 DESCRIBE_WEIGHTS = {"norm", "activation", "leak"}
 """What a file of weights leaves open. It settles every other argument of the scores' class."""
 
 class_options = stacked(
-    click.option("--class", "kind", type=click.Choice(CHOICES), default="fnn", show_default=True),
+    click.option("--class", "kind", type=click.Choice(list(KINDS)), default="fnn", show_default=True),
     click.option("--base", type=click.Choice(BASES), help="The class inside one that wraps it.  [default: by flags]"),
     click.option("--weights", type=FILE, help="A .safetensors or .npz state dict: use the smallest fnn that holds it."),
-    *(
-        click.option(flag(name), type=kind, is_flag=kind is bool or None, default=None, help=text)
-        for name, (kind, text) in ARGUMENTS.items()
-    ),
+    *(setting_option(name) for name in ARGUMENTS),
 )
 
 
@@ -108,7 +71,7 @@ class Blueprint:
         unused = self._unused(self.kinds)
         if unused:
             chosen = f"--class {kind}" + (f" --base {base}" if base else "")
-            owners = " or ".join(kind for kind in CHOICES if unused[0] in _names(kind))
+            owners = " or ".join(kind for kind in KINDS if unused[0] in _names(kind))
             raise InputError(f"{flag(unused[0])} does not apply to {chosen}; drop it, or choose {owners}.")
 
     def _around_weights(self, kind: str, base: str | None) -> list[str]:

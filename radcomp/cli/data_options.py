@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from radcomp.arrays import Array, row_norms
 from radcomp.cli.options import stacked
 from radcomp.cli.output import notice
-from radcomp.data.options import CHOICES, Options
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.errors import InputError
+from radcomp.data.files.options import CHOICES, Options
 from radcomp.data.scale import SCALES, rescaled
-from radcomp.errors import InputError
 
 if TYPE_CHECKING:
-    from radcomp.data.dataset import Dataset
+    from radcomp.data.files.dataset import Dataset
 
 data_options = stacked(
     click.option("--rows", type=click.IntRange(1), help="Use only the first N rows."),
@@ -52,10 +52,10 @@ class Loaded(NamedTuple):
 
 
 def _digits(reading: dict[str, Any], tokens: bool) -> "Dataset":
-    from radcomp.data.dataset import from_table
     from radcomp.data.digits import digits
-    from radcomp.data.numpy_files import of_xy
-    from radcomp.data.read import check_applicable
+    from radcomp.data.files.dataset import from_table
+    from radcomp.data.files.numpy_files import of_xy
+    from radcomp.data.files.read import check_applicable
 
     options = Options(**reading)
     x, labels = digits()
@@ -77,7 +77,7 @@ def _report(source: str, data: "Dataset", x: Array, scale: str) -> None:
 
 def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loaded:
     """Read DATA as its flags say, take those flags out of ``options``, and say on standard error what was read."""
-    from radcomp.data.read import read
+    from radcomp.data.files.read import read
 
     given = {field.name: options.pop(field.name, None) for field in fields(Options)}
     reading = {name: value for name, value in given.items() if value is not None}
@@ -99,7 +99,7 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
 
 def read_requirements(path: str, data: Loaded | None, name: str = "requirements") -> Array:
     """Task requirements or a mask from a file. If there is a row for each row of DATA, those of the rows in use."""
-    from radcomp.data.read import read_beside
+    from radcomp.data.files.read import read_beside
 
     try:
         found = read_beside(path, name)

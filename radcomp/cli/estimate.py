@@ -10,7 +10,7 @@ from radcomp.cli.data_options import data_options, load
 from radcomp.cli.options import sampling_options
 from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
 from radcomp.cli.runtime import host_options, join_hosts
-from radcomp.errors import InputError
+from radcomp.core.errors import InputError
 
 
 @click.command("estimate")
@@ -37,24 +37,18 @@ def command(
     loaded = load(data, options, tokens=blueprint.takes_tokens)
     function_class, leads = blueprint.build(loaded), join_hosts(options)
 
-    from radcomp.estimation.driver import run
-    from radcomp.estimation.request import plan
-    from radcomp.estimation.result import Estimate
-    from radcomp.report.estimate import document, record
-    from radcomp.storage.checkpoints import Checkpoint
+    from radcomp.results import table
+    from radcomp.results.request import estimate
+    from radcomp.results.resuming import Destination
 
-    job, total = plan(function_class, loaded.x, **options)
+    destination = out and Destination(out, data=not hash_only, reading=loaded.flags, force=force, notice=notice)
     with progress_bar("draws") as progress:
-        if out:
-            checkpoint = Checkpoint(out, job, total, data=not hash_only, reading=loaded.flags, writes=leads)
-            est = checkpoint.run(force=force, notice=notice, chunk=chunk, progress=progress)
-        else:
-            est = Estimate(run(job, total, chunk=chunk, progress=progress))
+        est = estimate(function_class, loaded.x, chunk=chunk, out=destination, progress=progress, **options)
     if not leads:
         return
     if as_json:
-        print_json(record(est) | {"total_rows": loaded.total_rows})
+        print_json(table.as_json(est) | {"total_rows": loaded.total_rows})
     else:
-        print_document(document(est, loaded.total_rows))
+        print_document(table.document(est, loaded.total_rows))
     if out:
         notice(f"The result is in {out}.")

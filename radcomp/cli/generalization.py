@@ -8,7 +8,7 @@ import click
 from radcomp.cli.class_options import Blueprint, class_options
 from radcomp.cli.data_options import data_options, load
 from radcomp.cli.output import json_option, print_document, print_json
-from radcomp.errors import InputError
+from radcomp.core.errors import InputError
 
 RESCALED = "The rescaling is treated as fixed beforehand, although --scale computed it from this sample."
 
@@ -39,8 +39,8 @@ def command(data: str, as_json: bool, **options: Any) -> None:
     DATA needs labels: use digits, or name their columns with --labels. The class is that of the scores;
     --loss, --cap and --label-weights describe the loss. Nothing is searched.
     """
-    from radcomp.report.generalization import document
     from radcomp.studies.generalization import generalization
+    from radcomp.studies.generalization.result import document
 
     settings = {name: options.pop(name) for name in ("metric", "delta", "radius", "frequencies", "cap", "trained")}
     # The flags of the loss classes describe the loss here too, so the class must not be given them.

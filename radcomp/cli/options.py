@@ -19,7 +19,7 @@ def stacked(*decorators: Decorator) -> Decorator:
     return apply
 
 
-class Numbers(click.ParamType):
+class NumberList(click.ParamType):
     """Comma-separated numbers, as a tuple. With ``collapse``, a single number is given bare."""
 
     def __init__(self, kind: type, *, collapse: bool = False) -> None:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 if TYPE_CHECKING:
-    from radcomp.report.document import Document
+    from radcomp.core.document import Document
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
 
 
 def notice(message: str) -> None:
-    from radcomp.report.document import printable
+    from radcomp.core.document import printable
 
     click.echo(printable(message), err=True)
 

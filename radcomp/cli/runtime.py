@@ -14,7 +14,7 @@ import click
 
 from radcomp.cli.options import stacked
 from radcomp.cli.output import notice
-from radcomp.errors import InputError
+from radcomp.core.errors import InputError
 
 UNREADABLE_ENTRY = "Error reading persistent compilation cache entry for '(.+?)'"
 """JAX's warning, with the name of the program."""

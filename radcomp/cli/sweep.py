@@ -10,8 +10,8 @@ from radcomp.cli.class_options import Blueprint, class_options
 from radcomp.cli.data_options import data_options, load
 from radcomp.cli.options import flag, study_options
 from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
+from radcomp.core.errors import InputError
 from radcomp.data.synthetic import FAMILIES
-from radcomp.errors import InputError
 
 SAMPLING = ("draws", "seed", "confidence", "effort")
 
@@ -66,14 +66,13 @@ def command(data: str, over: tuple[str, ...], out: Path | None, as_json: bool, *
         loaded = load(data, options, tokens=blueprint.takes_tokens)
         function_class, x = blueprint.build(loaded), loaded.x
 
-    from radcomp.report.sweep import document, record
-    from radcomp.studies.sweep import sweep
+    from radcomp.studies.sweep import sweep, table
 
     with progress_bar("points") as progress:
         frame = sweep(function_class, x, grid, out=out, progress=progress, **sampling)
     if as_json:
-        print_json(record(frame))
+        print_json(table.as_json(frame))
     else:
-        print_document(document(frame))
+        print_document(table.document(frame))
     if out:
         notice(f"Wrote sweep.csv, sweep.json and the figures to {out}.")

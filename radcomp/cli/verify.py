@@ -14,9 +14,8 @@ from radcomp.cli.output import json_option, print_document, print_json
 @json_option
 def command(file: str, data: str | None, as_json: bool) -> int:
     """Recompute the signs, feasibility, values, limits and verdicts in FILE. Exit with 1 unless all agree."""
-    from radcomp.report.verification import document
+    from radcomp.results.verification import check, document
     from radcomp.storage.results import read
-    from radcomp.storage.verify import check
 
     stored = read(file)
     tokens = stored.record.job.function_class.takes_tokens

@@ -1,1 +1,1 @@
-"""From files and users' objects to clean float64 arrays."""
+"""Clean float64 arrays from users' objects, synthetic families and files."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.errors import InputError, check_count
-from radcomp.limits import TARGETS, check_memory, check_table
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_count
+from radcomp.core.sizes import TARGETS, check_memory, check_table
 
 LARGEST = 1e100
 """The largest entry must lie between 1/LARGEST and LARGEST (or be 0), so that R³ fits in a float64."""

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from radcomp.arrays import Array
+from radcomp.core.arrays import Array
 
 
 def digits() -> tuple[Array, Array]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from radcomp.arrays import Array, row_norms
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.errors import check_choice
 from radcomp.data.convert import frozen
-from radcomp.errors import check_choice
 
 SCALES = ("none", "unit", "standard")
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from radcomp.arrays import Array, row_norms
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.errors import InputError, check_choice, check_count
 from radcomp.data.digits import digits
 from radcomp.data.scale import rescaled
-from radcomp.errors import InputError, check_choice, check_count
 
 FAMILIES = ("identical", "orthonormal", "antipodal", "spherical", "digits")
 MOST_ENTRIES = 2**30

@@ -1,18 +1,24 @@
 """The default solver: the class says which small problems to solve, and these rules say how."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
-from radcomp.arrays import Array
-from radcomp.classes.problem import Problem
-from radcomp.classes.search import Search, Searchable, Solver
-from radcomp.errors import InputError, check_choice
+from radcomp.classes.base import Searchable
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+from radcomp.core.problem import Problem
+from radcomp.core.search import Search
 from radcomp.solvers.ascent import ascent_search
 from radcomp.solvers.exact import exact_neuron
 from radcomp.solvers.neuron import neuron_search
 
 MODES = ("auto", "exact", "search")
 CHEAP_ROWS, MOST_ROWS = 12, 20
+
+
+class Solver(Protocol):
+    def prepare(self, function_class: Searchable, x: Array) -> Search:
+        """Do the work that all draws share."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +49,3 @@ class Auto:
                 f"hidden ReLU layer on at most {MOST_ROWS} rows, on orthogonal rows, or on data of rank 2 or less. "
                 "Use solver='auto'."
             )
-
-
-def choose_solver(solver: Any, effort: float) -> Solver:
-    if isinstance(solver, str):
-        return Auto(effort, check_choice("solver", solver, MODES))
-    if hasattr(solver, "prepare"):
-        return solver
-    from radcomp.solvers.projected import ProjectedAscent  # optax is slow to import
-
-    return ProjectedAscent(solver)

@@ -3,10 +3,10 @@
 import jax
 import numpy as np
 
-from radcomp.arrays import Array, pad_to, power_of_two
-from radcomp.classes.problem import Network, Problem, Weights
-from radcomp.classes.witness import fixed, multiplied, take
-from radcomp.forks import check_not_forked
+from radcomp.core.arrays import Array, pad_to, power_of_two
+from radcomp.core.forks import check_not_forked
+from radcomp.core.problem import Forward, Network, Weights
+from radcomp.core.witness import multiplied, take
 from radcomp.solvers.lanes import on_cpu
 
 BLOCK = 2048
@@ -22,11 +22,11 @@ _compiled_means = jax.jit(_means, static_argnums=0)
 class Evaluator:
     """The mean of signs · outputs for each draw's compact weights, on the caller's own class and data."""
 
-    def __init__(self, problem: Problem, on_device: bool | None = None) -> None:
-        self.network, self.inputs, self.fixed = problem.network, problem.inputs, fixed(problem.layout)
+    def __init__(self, forward: Forward, on_device: bool | None = None) -> None:
+        self.network, self.inputs, self.fixed = forward.network, forward.inputs, forward.fixed
         self.on_device = not on_cpu() if on_device is None else on_device
-        by_rows = problem.splits_by_rows and not self.on_device
-        self.rows = min(BLOCK, problem.rows) if by_rows else problem.rows
+        by_rows = forward.splits_by_rows and not self.on_device
+        self.rows = min(BLOCK, forward.rows) if by_rows else forward.rows
         if self.on_device:
             check_not_forked()
             with jax.enable_x64():

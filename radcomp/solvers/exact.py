@@ -5,13 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from radcomp.arrays import Array, row_norms
-from radcomp.balls import EUCLIDEAN
-from radcomp.classes.search import Batch, Found, Search
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.balls import EUCLIDEAN
+from radcomp.core.search import Batch, Maxima, Search
 
 TOLERANCE = 1e-12
+MET = 1e-10
+"""A value this close to its ceiling is exact, as the rest is the rounding of the least-squares solver."""
 Maximiser = Callable[[Array], tuple[Array, Array, Array]]
-"""From signs (draws, n) to the best v, its value, and whether it is certified."""
+"""From signs (draws, n) to the best v, its value, and a ceiling on the maximum."""
 
 
 def _plane(x: Array) -> Array | None:
@@ -32,7 +34,8 @@ def _is_orthogonal(x: Array) -> bool:
 
 def _orthogonal(x: Array, signs: Array) -> tuple[Array, Array, Array]:
     total = np.maximum(signs, 0) @ x
-    return EUCLIDEAN.align(total, 1), row_norms(total), np.ones(len(signs), bool)
+    values = row_norms(total)
+    return EUCLIDEAN.align(total, 1), values, values
 
 
 def _planar(x: Array, basis: Array) -> Maximiser:
@@ -52,12 +55,13 @@ def _planar(x: Array, basis: Array) -> Maximiser:
         arc, draws = values.argmax(1), np.arange(len(signs))
         v = middle[arc] * np.exp(1j * np.clip(np.angle(sums[draws, arc]), -half[arc], half[arc]))
         v *= values[draws, arc] > 0
-        return np.stack([v.real, v.imag], 1) @ basis, np.maximum(values[draws, arc], 0), np.ones(len(signs), bool)
+        best = np.maximum(values[draws, arc], 0)
+        return np.stack([v.real, v.imag], 1) @ basis, best, best
 
     return maximise
 
 
-def _subsets_of_one(x: Array, signs: Array) -> tuple[Array, float, bool]:
+def _subsets_of_one(x: Array, signs: Array) -> tuple[Array, float, float]:
     """Z is the largest distance from a subset sum of the positive points to the zonotope of the negative ones.
 
     Any point of the zonotope bounds a distance from above, so a few cheap steps rule out most subsets.
@@ -80,15 +84,15 @@ def _subsets_of_one(x: Array, signs: Array) -> tuple[Array, float, bool]:
         v, ceiling = EUCLIDEAN.align(gap, 1), max(ceiling, float(np.linalg.norm(gap)))
         if (attained := float(signs @ np.maximum(x @ v, 0))) > value:
             best, value = v, attained
-    return best, value, ceiling <= value + 1e-10
+    return best, value, value if ceiling <= value + MET else ceiling
 
 
 def _subsets(x: Array) -> Maximiser:
     basis = np.linalg.svd(x, full_matrices=False)[2]
 
     def maximise(signs: Array) -> tuple[Array, Array, Array]:
-        v, values, certified = map(np.array, zip(*map(partial(_subsets_of_one, x @ basis.T), signs), strict=True))
-        return v @ basis, values, certified
+        v, values, ceilings = map(np.array, zip(*map(partial(_subsets_of_one, x @ basis.T), signs), strict=True))
+        return v @ basis, values, ceilings
 
     return maximise
 
@@ -113,14 +117,14 @@ def exact_neuron(x: Array, one_sided: bool, most_rows: int) -> Search | None:
         parts = [maximise(signs[i : i + step].astype(np.float64)) for i in range(0, len(signs), step)]
         return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
-    def run(batch: Batch) -> Found:
-        v, values, certified = side(batch.signs)
+    def run(batch: Batch) -> Maxima:
+        v, values, ceilings = side(batch.signs)
         sign = np.ones(len(v))
         if not one_sided:
-            other_v, other_values, other_certified = side(-batch.signs)
+            other_v, other_values, other_ceilings = side(-batch.signs)
             sign[other_values > values] = -1
             v, values = np.where(sign[:, None] < 0, other_v, v), np.maximum(values, other_values)
-            certified &= other_certified
-        return Found.exactly({"v": v, "sign": sign}, values, certified)
+            ceilings = np.maximum(ceilings, other_ceilings)
+        return Maxima.certified({"v": v, "sign": sign}, values, ceilings)
 
     return Search(name, run)

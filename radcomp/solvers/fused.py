@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
 
-from radcomp.arrays import Array, round_up
+from radcomp.core.arrays import Array, round_up
 
 TILE = 64
 """The starts, and the rows, whose scores one program holds in registers."""

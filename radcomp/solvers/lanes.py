@@ -11,10 +11,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from radcomp.arrays import pad_to, power_of_two
-from radcomp.classes.search import Batch
-from radcomp.forks import check_not_forked
-from radcomp.limits import cores
+from radcomp.core.arrays import pad_to, power_of_two
+from radcomp.core.forks import check_not_forked
+from radcomp.core.machine import cores
+from radcomp.core.search import Batch
 
 _halvings = ContextVar("halvings", default=0)
 EVERYWHERE, BY_DRAW = PartitionSpec(), PartitionSpec("draws")

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes.search import Batch, Found, Search, Solver
+from radcomp.core.arrays import Array
+from radcomp.core.search import Batch, Maxima, Search
+from radcomp.solvers.auto import Solver
 
 
 def _digest(*arrays: Array) -> tuple[Any, ...]:
@@ -17,12 +18,12 @@ def _digest(*arrays: Array) -> tuple[Any, ...]:
 @dataclass(frozen=True, eq=False)
 class Memo:
     solver: Solver
-    known: dict[Any, Found] = field(default_factory=dict)
+    known: dict[Any, Maxima] = field(default_factory=dict)
 
     def prepare(self, function_class: Any, x: Array) -> Search:
         search, problem = self.solver.prepare(function_class, x), (function_class, _digest(x))
 
-        def run(batch: Batch) -> Found:
+        def run(batch: Batch) -> Maxima:
             if (key := (problem, _digest(*batch))) not in self.known:
                 self.known[key] = search.run(batch)
             return self.known[key]

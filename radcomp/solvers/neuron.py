@@ -12,12 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.arrays import Array, pad_to, round_up
-from radcomp.balls import EUCLIDEAN
-from radcomp.classes.search import Batch, Found, Search
-from radcomp.errors import check_choice
+from radcomp.core.arrays import Array, pad_to, round_up
+from radcomp.core.balls import EUCLIDEAN
+from radcomp.core.errors import check_choice
+from radcomp.core.search import Batch, Maxima, Search
 from radcomp.solvers.lanes import Lanes, on_cpu
-from radcomp.solvers.race import Clock, Outcome, Plan, Probe, race
+from radcomp.solvers.race import Moment, Outcome, Probe, RacePlan, race
 from radcomp.solvers.random import noise
 
 BLOCK = 1024
@@ -47,7 +47,7 @@ def _sweep(blocks: Array, signs: Array, v: Array, exact: bool) -> tuple[Array, A
     return jax.lax.scan(add, (jnp.zeros_like(v), jnp.zeros_like(v[..., 0])), (blocks, signs))[0]
 
 
-def _search(plan: Plan, step: str, points: Points, signs: Array, keys: Array) -> Outcome:
+def _search(plan: RacePlan, step: str, points: Points, signs: Array, keys: Array) -> Outcome:
     count, rows, d = points.blocks.shape
     s = (signs @ points.blocks.reshape(-1, d))[:, None]
     by_block = signs.reshape(-1, count, rows).swapaxes(0, 1)
@@ -62,8 +62,8 @@ def _search(plan: Plan, step: str, points: Points, signs: Array, keys: Array) ->
 
         return fused_gradient(*(a.astype(rough) for a in (points.blocks.reshape(-1, d), signs, v))), None
 
-    def probe(v: Array, clock: Clock, final: bool) -> Probe:
-        ramp = clock.smoothing * jnp.sqrt(jnp.maximum(((v @ points.covariance) * v).sum(-1, keepdims=True), 1e-20))
+    def probe(v: Array, moment: Moment, final: bool) -> Probe:
+        ramp = moment.smoothing * jnp.sqrt(jnp.maximum(((v @ points.covariance) * v).sum(-1, keepdims=True), 1e-20))
         gradient, total = sweep(v / ramp, final)
         even = total[..., None] * ramp if final else (gradient * v).sum(-1, keepdims=True)
         odd = (s * v).sum(-1, keepdims=True)
@@ -88,8 +88,8 @@ def _step(d: int) -> str:
     return "bfloat16" if step == "fused" and d > WIDEST_FUSED else step
 
 
-def plan_for(rows: int, effort: float) -> Plan:
-    return Plan.of(32, 34, effort, rows)
+def plan_for(rows: int, effort: float) -> RacePlan:
+    return RacePlan.of(32, 34, effort, rows)
 
 
 def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
@@ -102,7 +102,7 @@ def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
     size = plan.starts * (rows + flat.shape[1])
     lanes = Lanes(_search, (plan, step), points, size=size, shape=(len(flat),))
 
-    def run(batch: Batch) -> Found:
+    def run(batch: Batch) -> Maxima:
         nonlocal lanes, step
         try:
             outcome = lanes(batch)

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes.problem import Network, Problem, Weights
-from radcomp.classes.witness import fixed, multiplied
-from radcomp.forks import check_not_forked
+from radcomp.core.arrays import Array
+from radcomp.core.forks import check_not_forked
+from radcomp.core.problem import Forward, Network, Weights
+from radcomp.core.witness import multiplied
 
 
 @partial(jax.jit, static_argnums=0)
@@ -21,13 +21,13 @@ def _gradient(network: Network, weights: Weights, constants: Weights, inputs: An
     return jax.grad(correlation)(inputs["x"])
 
 
-def point_gradient(problem: Problem, weights: Weights, signs: Array) -> Array:
+def point_gradient(forward: Forward, weights: Weights, signs: Array) -> Array:
     """The gradient in the data of the mean correlation, with each draw's compact ``weights`` held fixed.
 
     Where those are the unique maximisers, it is also the gradient of the mean supremum (Danskin's theorem).
     """
     check_not_forked()
     with jax.enable_x64(True):  # the weights have the caller's scale, which float32 may not hold
-        arguments = (multiplied(weights), fixed(problem.layout), problem.inputs, signs.astype(float))
-        gradient = np.asarray(_gradient(problem.network, *arguments))
+        arguments = (multiplied(weights), forward.fixed, forward.inputs, signs.astype(float))
+        gradient = np.asarray(_gradient(forward.network, *arguments))
     return np.where(np.isfinite(gradient), gradient, 0).T

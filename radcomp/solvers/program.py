@@ -11,12 +11,11 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes.problem import Block, Network, Problem, Rectifier, Weights, relu
-from radcomp.classes.search import Batch, Found, Search
-from radcomp.classes.witness import fixed
-from radcomp.errors import InputError
-from radcomp.limits import check_memory
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+from radcomp.core.problem import FeasibleSet, Network, Problem, Rectifier, Weights, relu
+from radcomp.core.search import Batch, Maxima, Search
+from radcomp.core.sizes import check_memory
 from radcomp.solvers.lanes import Lanes, workers
 from radcomp.solvers.race import Outcome
 from radcomp.solvers.random import noise
@@ -25,7 +24,7 @@ LARGEST = 1e12
 BLOCK, MANY_ROWS = 1024, 16384
 
 
-class Numbers(NamedTuple):
+class Operands(NamedTuple):
     """Everything about a problem that may change without compiling again."""
 
     inputs: Any
@@ -36,8 +35,8 @@ class Numbers(NamedTuple):
     blocks: Array | None = None
     """For many rows, all of "x" in blocks of BLOCK rows on a new first axis. ``inputs`` then has only the first."""
 
-    def total(self, function: Callable[["Numbers", Array], Any], signs: Array) -> Any:
-        """``function(numbers, signs)``, which must add up over rows. A block at a time needs little memory."""
+    def total(self, function: Callable[["Operands", Array], Any], signs: Array) -> Any:
+        """``function(operands, signs)``, which must add up over rows. A block at a time needs little memory."""
         if self.blocks is None:
             return function(self, signs)
 
@@ -60,24 +59,20 @@ class Program:
     """The structure of a problem. Its points are weights divided by their radii, so they lie in unit balls."""
 
     network: Network
-    blocks: tuple[tuple[str, Block], ...]
-
-    def each(self, method: str, point: Weights) -> Weights:
-        """Apply a method of each parameter's ball."""
-        return {
-            name: getattr(block.ball, method)(point[name], block.rank) for name, block in self.blocks if name in point
-        }
+    feasible: FeasibleSet
 
     def starts(self, keys: Array, count: int) -> Weights:
         """Random points on the boundary, with leading axes (draws, count)."""
-        random = {name: noise(keys, (count, *block.shape), salt) for salt, (name, block) in enumerate(self.blocks, 1)}
-        return self.each("normalise", random)
+        random = {
+            name: noise(keys, (count, *block.shape), salt) for salt, (name, block) in enumerate(self.feasible.blocks, 1)
+        }
+        return self.feasible.normalise(random)
 
-    def outputs(self, point: Weights, numbers: Numbers, rectifier: Rectifier = relu) -> Array:
-        return self.network(_placed(point, numbers.radii, numbers.centres), numbers.inputs, rectifier)
+    def outputs(self, point: Weights, operands: Operands, rectifier: Rectifier = relu) -> Array:
+        return self.network(_placed(point, operands.radii, operands.centres), operands.inputs, rectifier)
 
-    def correlation(self, point: Weights, numbers: Numbers, signs: Array, rectifier: Rectifier = relu) -> Array:
-        return jnp.sum(signs * self.outputs(point, numbers, rectifier))
+    def correlation(self, point: Weights, operands: Operands, signs: Array, rectifier: Rectifier = relu) -> Array:
+        return jnp.sum(signs * self.outputs(point, operands, rectifier))
 
 
 @lru_cache(maxsize=256)
@@ -85,7 +80,7 @@ def _footprint(
     program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]
 ) -> tuple[int, tuple[int, ...]]:
     """How many numbers one forward pass makes, and the shape of its outputs."""
-    point = {name: jax.ShapeDtypeStruct(block.shape, np.float32) for name, block in program.blocks}
+    point = {name: jax.ShapeDtypeStruct(block.shape, np.float32) for name, block in program.feasible.blocks}
     trace = jax.make_jaxpr(program.outputs)(point, jax.tree.unflatten(structure, shapes)).jaxpr
     moving, total = set(trace.invars[: len(point)]), 1
     for equation in trace.eqns:
@@ -95,9 +90,9 @@ def _footprint(
     return total, trace.outvars[0].aval.shape
 
 
-def _single(numbers: Array) -> Array:
+def _single(operands: Array) -> Array:
     """Real numbers in float32, and indices in the integers that JAX is set to use."""
-    array = np.asarray(numbers)
+    array = np.asarray(operands)
     if array.dtype.kind != "f":
         return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
     if (size := max(array.max(), -array.min())) > LARGEST:
@@ -116,30 +111,30 @@ def _in_blocks(x: Array) -> Array:
 
 
 def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome], how: Hashable) -> Search:
-    """A search by ``climb(how, program, numbers, signs, keys)``. Its float32 points are made feasible in float64."""
+    """A search by ``climb(how, program, operands, signs, keys)``. Its float32 points are made feasible in float64."""
     centres = {key: block.centre for key, block in problem.layout.items() if block.centre is not None}
-    layout = {key: block for key, block in problem.layout.items() if key not in fixed(problem.layout)}
+    layout = dict(problem.feasible.blocks)
     if not layout:
         raise InputError("every parameter is fixed, so the class is one function; give some parameter a radius.")
-    program = Program(problem.network, tuple(layout.items()))
+    program = Program(problem.network, problem.feasible)
     radii = {key: float(block.radius) for key, block in layout.items()}
     shares = {
         key: min(block.first_radius or np.inf, block.radius) / (block.radius or 1) for key, block in layout.items()
     }
     blocks = _in_blocks(problem.inputs["x"]) if problem.splits_by_rows and problem.rows > MANY_ROWS else None
     inputs = problem.inputs if blocks is None else problem.inputs | {"x": blocks[0]}
-    numbers = jax.tree.map(_single, Numbers(inputs, radii, centres, shares, blocks))
-    leaves, structure = jax.tree.flatten(numbers)
+    operands = jax.tree.map(_single, Operands(inputs, radii, centres, shares, blocks))
+    leaves, structure = jax.tree.flatten(operands)
     footprint, shape = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
     shape = shape if blocks is None else (len(blocks) * BLOCK, *shape[1:])
     size = starts * (footprint + 4 * sum(math.prod(block.shape) for block in layout.values()))
     check_memory("the search for one draw", 4 * size * workers(), "use fewer rows, narrower layers or less effort")
-    lanes = Lanes(climb, (how, program), numbers, size=size, shape=shape, alone=problem.network.foreign)
+    lanes = Lanes(climb, (how, program), operands, size=size, shape=shape, alone=problem.network.foreign)
 
-    def run(batch: Batch) -> Found:
+    def run(batch: Batch) -> Maxima:
         outcome = lanes(batch)
         point = {key: np.where(np.isfinite(a), a, 0).astype(np.float64) for key, a in outcome.weights.items()}
-        weights = _placed(program.each("shrink", point), radii, centres)
+        weights = _placed(program.feasible.shrink(point), radii, centres)
         return outcome.found({key: weights[key] for key in layout})
 
     return Search(name, run)

@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from radcomp.arrays import Array
-from radcomp.classes.problem import Weights
-from radcomp.classes.search import Search, Searchable
-from radcomp.errors import InputError, check_count
-from radcomp.solvers.program import Numbers, Program, compiled_search
+from radcomp.classes.base import Parametric, Searchable
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_count
+from radcomp.core.problem import Weights
+from radcomp.core.search import Search
+from radcomp.solvers.auto import Auto
+from radcomp.solvers.program import Operands, Program, compiled_search
 from radcomp.solvers.race import Outcome, keep_best, winner
 
 
@@ -35,23 +37,25 @@ class ProjectedAscent:
         check_count("starts", self.starts)
 
     def prepare(self, function_class: Searchable, x: Array) -> Search:
+        if not isinstance(function_class, Parametric):  # there is nothing to climb
+            return Auto().prepare(function_class, x)
         name = f"projected ascent ({self.starts} × {self.steps} steps)"
         return compiled_search(name, function_class.problem(x), self.starts, _climb, self)
 
 
-def _climb(solver: ProjectedAscent, program: Program, numbers: Numbers, signs: Array, keys: Array) -> Outcome:
+def _climb(solver: ProjectedAscent, program: Program, operands: Operands, signs: Array, keys: Array) -> Outcome:
     optimizer = optax.with_extra_args_support(solver.optimizer)
 
     def climb(point: Weights, signs: Array) -> Any:
         def loss(point: Weights) -> Array:
-            return -numbers.total(partial(program.correlation, point), signs) / signs.size
+            return -operands.total(partial(program.correlation, point), signs) / signs.size
 
         def step(carry: Any, _: None) -> tuple[Any, Array]:
             point, state, best = carry
             value, gradient = jax.value_and_grad(loss)(point)
             best = keep_best(best, -value * signs.size, point)
             updates, state = optimizer.update(gradient, state, point, value=value, grad=gradient, value_fn=loss)
-            return (program.each("project", optax.apply_updates(point, updates)), state, best), -value * signs.size
+            return (program.feasible.project(optax.apply_updates(point, updates)), state, best), -value * signs.size
 
         carry = (point, optimizer.init(point), (jnp.float32(-jnp.inf), point))
         (_, _, best), history = jax.lax.scan(step, carry, length=solver.steps + 1)

@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes.problem import Weights
-from radcomp.classes.search import Found
+from radcomp.core.arrays import Array
+from radcomp.core.problem import Weights
+from radcomp.core.search import Maxima
 
 MOMENTUM = 0.75
 STEP = (1.0, 0.06)
@@ -27,7 +27,7 @@ FEW_ROWS = 128
 """Up to this many rows, single kinks decide the maximum and steps are cheap, so the search is longer and finer."""
 
 
-class Plan(NamedTuple):
+class RacePlan(NamedTuple):
     stages: tuple[tuple[int, int], ...]
     """The starts and steps of each stage."""
     reach: float
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     step: tuple[float, float]
 
     @classmethod
-    def of(cls, starts: int, steps: int, effort: float, rows: int, cautious: bool = False) -> "Plan":
+    def of(cls, starts: int, steps: int, effort: float, rows: int, cautious: bool = False) -> "RacePlan":
         """Effort is shared equally between more starts and more steps."""
         few = rows <= FEW_ROWS
         longer = math.sqrt(effort) * (2.5 if few else 1)
@@ -49,7 +49,7 @@ class Plan(NamedTuple):
         return self.stages[0][0]
 
 
-class Clock(NamedTuple):
+class Moment(NamedTuple):
     progress: Array
     """From 0 at the first step to exactly 1 at the last."""
     smoothing: Array
@@ -73,12 +73,13 @@ class Outcome(NamedTuple):
     flat: Array
     non_finite: Array
 
-    def found(self, weights: Weights) -> Found:
+    def found(self, weights: Weights) -> Maxima:
         """As a result with these ``weights``, and with gain and lead as shares of the value."""
         value = self.value.astype(np.float64)
         size = np.where(value > 0, value, np.inf)
         gain, lead = (np.where(np.isfinite(gap), gap, 0) / size for gap in (self.gain, self.lead))
-        return Found(weights, value, np.zeros(len(value), bool), np.stack([gain, lead, self.flat, self.non_finite], 1))
+        symptoms = np.stack([gain, lead, self.flat, self.non_finite], 1)
+        return Maxima(weights, value, np.full(len(value), np.inf), symptoms)
 
 
 def _per_start(mask: Array, like: Array) -> Array:
@@ -112,44 +113,46 @@ def winner(value: Array, weights: Weights, history: Array, lead: Array, early: A
     )
 
 
-def race(start: Any, probe: Callable[[Any, Clock, bool], Probe], project: Callable[[Any], Any], plan: Plan) -> Outcome:
+def race(
+    start: Any, probe: Callable[[Any, Moment, bool], Probe], project: Callable[[Any], Any], plan: RacePlan
+) -> Outcome:
     """Climb from ``start``, a pytree with leading axes (draws, starts).
 
-    ``probe(point, clock, final)`` need give a true value only if ``final``; before that it only ranks starts.
+    ``probe(point, moment, final)`` need give a true value only if ``final``; before that it only ranks starts.
     """
     progress = np.linspace(0, 1, sum(steps for _, steps in plan.stages), dtype=np.float32)
-    clocks = Clock(
+    moments = Moment(
         progress, *(first * (last / first) ** (progress * plan.reach) for first, last in (SMOOTHING, plan.step))
     )
 
-    def advance(state: Any, clock: Clock, final: bool) -> tuple[Any, Probe]:
+    def advance(state: Any, moment: Moment, final: bool) -> tuple[Any, Probe]:
         point, velocity = state
-        seen = probe(point, clock, final)
+        seen = probe(point, moment, final)
         moved = project(
-            jax.tree.map(lambda p, g, v: p + clock.step * g + MOMENTUM * v, point, seen.direction, velocity)
+            jax.tree.map(lambda p, g, v: p + moment.step * g + MOMENTUM * v, point, seen.direction, velocity)
         )
         return (moved, jax.tree.map(jnp.subtract, moved, point)), seen
 
-    def heat(state: Any, clock: Clock) -> tuple[Any, Array]:
-        state, seen = advance(state, clock, False)
+    def heat(state: Any, moment: Moment) -> tuple[Any, Array]:
+        state, seen = advance(state, moment, False)
         return state, seen.value
 
-    def final(carry: Any, clock: Clock) -> tuple[Any, Array]:
-        state, seen = advance(carry[0], clock, True)
+    def final(carry: Any, moment: Moment) -> tuple[Any, Array]:
+        state, seen = advance(carry[0], moment, True)
         best = keep_best(carry[1], seen.value, seen.weights)
         return (state, best), best[0].max(1)
 
     state, done = (start, jax.tree.map(jnp.zeros_like, start)), 0
     heats, lead = [], jnp.zeros(len(jax.tree.leaves(start)[0]), jnp.float32)
     for (starts, steps), (survivors, _) in zip(plan.stages, plan.stages[1:], strict=False):
-        state, values = jax.lax.scan(heat, state, Clock(*(part[done : done + steps] for part in clocks)))
+        state, values = jax.lax.scan(heat, state, Moment(*(part[done : done + steps] for part in moments)))
         heats.append(values)
         ranked, order = jax.lax.top_k(jnp.where(jnp.isnan(values[-1]), -jnp.inf, values[-1]), starts)
         state, done = _select(state, order[:, :survivors]), done + steps
         if starts > 1:
             lead = ranked[:, 0] - ranked[:, 1]
 
-    shapes = jax.eval_shape(lambda point: probe(point, Clock(*(part[0] for part in clocks)), True), state[0])
+    shapes = jax.eval_shape(lambda point: probe(point, Moment(*(part[0] for part in moments)), True), state[0])
     nothing = jax.tree.map(lambda a: jnp.full(a.shape, -jnp.inf, a.dtype), (shapes.value, shapes.weights))
-    (_, best), history = jax.lax.scan(final, (state, nothing), Clock(*(part[done:] for part in clocks)))
+    (_, best), history = jax.lax.scan(final, (state, nothing), Moment(*(part[done:] for part in moments)))
     return winner(best[0], best[1], history, lead, heats[0])

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.arrays import Array, pad_to, round_up
-from radcomp.forks import check_not_forked
-from radcomp.signs import threefry
+from radcomp.core.arrays import Array, pad_to, round_up
+from radcomp.core.forks import check_not_forked
+from radcomp.core.signs import threefry
 
 TILE = 2**14
 _compiled_threefry = jax.jit(threefry)

@@ -1,1 +1,1 @@
-"""Result files, and their independent check. Nothing here imports JAX. The format is in docs/result-format.md."""
+"""Result files and chunks. Nothing here imports JAX."""

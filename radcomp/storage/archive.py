@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.errors import InputError
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
 from radcomp.storage.schema import Format
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, LookupError, TypeError, AttributeError)

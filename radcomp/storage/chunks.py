@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.errors import InputError
-from radcomp.estimation.job import Job
-from radcomp.estimation.record import Draws
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+from radcomp.runs.job import Job
+from radcomp.runs.record import Draws
 from radcomp.storage import archive, results, schema
 
 

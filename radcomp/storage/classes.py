@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes import KINDS, FunctionClass
+from radcomp.adapters.stored_model import StoredModel
+from radcomp.classes.base import FunctionClass
 from radcomp.classes.origin import MARK, Origin
-from radcomp.errors import InputError
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+from radcomp.storage.kinds import KINDS
 
 
 def encode(
@@ -43,9 +45,9 @@ def decode(record: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass:
             return float(value["number"])
         return arrays[value["array"]] if "array" in value else decode(value, arrays)
 
-    if record["kind"] not in KINDS:
+    kind = StoredModel if record["kind"] == StoredModel.kind else KINDS.get(record["kind"])
+    if kind is None:
         raise InputError(f"the file holds a class of the unknown kind {record['kind']!r}; upgrade radcomp.")
-    kind = KINDS[record["kind"]]
     unknown = record["settings"].keys() - {field.name for field in fields(kind)}
     if unknown:
         raise InputError(f"the file's class has the unknown setting {min(unknown)!r}; upgrade radcomp.")

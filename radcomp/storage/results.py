@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radcomp import __version__
-from radcomp.arrays import Array
+from radcomp.adapters.model import Model
+from radcomp.adapters.stored_model import without_code
 from radcomp.bounds import Bound
-from radcomp.classes import Model
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
 from radcomp.data.convert import as_signs, frozen
-from radcomp.errors import InputError
-from radcomp.estimation.job import Job
-from radcomp.estimation.record import Draws, Record
+from radcomp.runs.job import Job
+from radcomp.runs.record import Draws, Record
 from radcomp.storage import archive, classes, schema
 from radcomp.storage.archive import Location
 
@@ -51,7 +52,7 @@ def encode_job(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
     if job.given is not None:
         arrays["signs"] = job.given
     return {
-        "class": classes.encode(job.function_class.storable(job.x), arrays),
+        "class": classes.encode(without_code(job.function_class, job.x), arrays),
         "data": fingerprint(job.x),
         "settings": _settings(job),
         "claims": {name: repr(value) for name, value in job.claims.items()},
@@ -81,6 +82,8 @@ def decode_draws(arrays: dict[str, Array], solver: str) -> Draws:
         raise ValueError("it holds no draws")
     if len({len(array) for array in (*weights.values(), *per_draw.values())}) != 1:
         raise ValueError("its arrays disagree on the number of draws")
+    exact = per_draw.pop("exact")
+    per_draw["ceilings"] = np.where(exact, per_draw["values"], per_draw["ceilings"])
     return Draws(**per_draw, weights=weights, solver=solver)
 
 
@@ -125,7 +128,7 @@ class Stored(NamedTuple):
         return (
             _settings(own) == _settings(job)
             and self.holds(job.x)
-            and classes.same(job.function_class.storable(job.x), own.function_class)
+            and classes.same(without_code(job.function_class, job.x), own.function_class)
             and np.array_equal(job.given, own.given)  # type: ignore[arg-type]
         )
 
@@ -153,4 +156,4 @@ def read(path: Location, form: schema.Format = schema.RESULT) -> Stored:
 def is_model_of(job: Job, model: Model) -> bool:
     if not isinstance(model, Model):
         raise InputError(f"model is a {type(model).__name__}; give the rc.Model that was measured.")
-    return classes.same(model.storable(job.x), job.function_class)
+    return classes.same(without_code(model, job.x), job.function_class)

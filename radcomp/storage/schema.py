@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radcomp.arrays import Array
+from radcomp.core.arrays import Array
 
 
 class Format(NamedTuple):
@@ -62,6 +62,7 @@ PER_DRAW: dict[str, Callable[[dict[str, Array]], Array]] = {
     "values": REQUIRED,
     "baselines": REQUIRED,
     "exact": lambda earlier: np.zeros(len(earlier["values"]), bool),
+    "ceilings": lambda earlier: np.where(earlier["exact"], earlier["values"], np.inf),
     "symptoms": lambda earlier: np.zeros((len(earlier["values"]), 4)),
 }
 """Arrays with a row for each draw. A default is made from the arrays that are listed before it."""

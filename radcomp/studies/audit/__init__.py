@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
 
 from radcomp.bounds import Bound
-from radcomp.display import Displayed
-from radcomp.errors import check_count, check_share
-from radcomp.estimation.result import Estimate
+from radcomp.core.document import Displayed as Displayed
+from radcomp.core.errors import check_count, check_share
+from radcomp.results.result import Estimate as Estimate
 from radcomp.studies.audit import complexities, risks
 from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement
+from radcomp.studies.audit.result import Audit, Check
 
 STATEMENTS: tuple[Callable[[], Statement], ...] = (
     risks.proposition_4_3,
@@ -26,42 +25,6 @@ STATEMENTS: tuple[Callable[[], Statement], ...] = (
     risks.theorem_5_8,
     risks.theorem_5_9,
 )
-
-
-@dataclass(frozen=True)
-class Check:
-    """One reading of one statement, on the data that strained it most."""
-
-    name: str
-    setting: str
-    data: str
-    value: float
-    """The claimed upper bound."""
-    lower: float
-    """What it claims to bound is at least this; ``kind`` says in which sense."""
-    kind: str
-    refuted: bool
-    proved: bool
-    holds: Bound
-    """A bound that is proved for this reading."""
-    claim: str
-    condition: str
-    remains: str
-    estimate: Estimate | None = field(repr=False)
-    """The evidence, where it is an estimate; ``save`` it for ``verify``."""
-
-
-@dataclass(frozen=True, repr=False)
-class Audit(Displayed):
-    checks: tuple[Check, ...]
-    confidence: float
-    """The level at which all the lower limits hold together."""
-    measurements: int
-
-    def _document(self) -> Any:
-        from radcomp.report.audit import document
-
-        return document(self)
 
 
 def _strain(found: Measurement) -> float:

@@ -8,12 +8,18 @@ from typing import Any
 import numpy as np
 
 from radcomp import paper
-from radcomp.arrays import Array
 from radcomp.bounds import Bound
-from radcomp.classes import FNN, Embedding, Finite, FunctionClass, HammingLoss, Linear, Projection, Transformer
-from radcomp.classes.projection import HEADS
+from radcomp.classes.base import FunctionClass
+from radcomp.classes.embedding import Embedding
+from radcomp.classes.finite import Finite
+from radcomp.classes.fnn import FNN
+from radcomp.classes.linear import Linear
+from radcomp.classes.losses import HammingLoss
+from radcomp.classes.projection import HEADS, Projection
+from radcomp.classes.transformer import Transformer
+from radcomp.core.arrays import Array
+from radcomp.core.signs import rademacher
 from radcomp.data.synthetic import synthetic
-from radcomp.signs import rademacher
 from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement, by_estimate, example
 
 N, D, TARGETS = 64, 64, 9

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from radcomp.arrays import Array
 from radcomp.bounds import Bound
-from radcomp.classes import FunctionClass
+from radcomp.classes.base import FunctionClass
+from radcomp.core.arrays import Array
 from radcomp.data.synthetic import FAMILIES
-from radcomp.estimation.request import estimate
-from radcomp.estimation.result import Estimate
+from radcomp.results.request import estimate
+from radcomp.results.result import Estimate
 
 
 class Budget(NamedTuple):

@@ -7,10 +7,14 @@ from functools import partial
 import numpy as np
 
 from radcomp import paper
-from radcomp.arrays import Array, row_norms
 from radcomp.bounds import Bound
-from radcomp.classes import FNN, Embedding, FunctionClass, Linear, Transformer
+from radcomp.classes.base import FunctionClass
+from radcomp.classes.embedding import Embedding
+from radcomp.classes.fnn import FNN
+from radcomp.classes.linear import Linear
 from radcomp.classes.surrogates import LOSSES, surrogate
+from radcomp.classes.transformer import Transformer
+from radcomp.core.arrays import Array, row_norms
 from radcomp.data.synthetic import synthetic
 from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement
 from radcomp.studies.generalization import generalization

@@ -9,20 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from radcomp.classes import FunctionClass, Projection
-from radcomp.classes.pytrees import packed
-from radcomp.errors import InputError, check_count, check_share
-from radcomp.estimation.driver import run
-from radcomp.estimation.job import Job
-from radcomp.estimation.request import Formula, plan
-from radcomp.estimation.result import Estimate, alarms
-from radcomp.solvers.auto import choose_solver
+from radcomp.adapters.pytrees import packed
+from radcomp.classes.base import FunctionClass
+from radcomp.classes.projection import Projection
+from radcomp.classes.settings import inner
+from radcomp.classes.transformer import pinned
+from radcomp.core.errors import InputError, check_count, check_share
+from radcomp.results import descriptions
+from radcomp.results.bracket import alarms
+from radcomp.results.request import BoundFunction, planned
+from radcomp.results.result import Estimate
+from radcomp.results.resuming import is_run_of
+from radcomp.runs.driver import run
+from radcomp.runs.job import Job
+from radcomp.solvers.choice import choose_solver
 from radcomp.solvers.memo import Memo
 from radcomp.storage import results
 from radcomp.storage.archive import Location, sole_writer
-from radcomp.storage.checkpoints import is_run_of
 from radcomp.studies.sweep.growth import Point, exponents
 from radcomp.studies.sweep.points import Make, class_at, data_at, grid
+from radcomp.studies.sweep.table import write
 
 SUMMARY = ("mean", "stderr", "lower", "upper", "draws", "exact", "estimate", "estimate_stderr")
 HELD_FIXED = {
@@ -36,8 +42,8 @@ NO_TRANSFER = "The data and norms are held fixed. The signs are random, so no su
 def _couplings(function_class: FunctionClass) -> Iterator[str]:
     if isinstance(function_class, Projection):
         yield function_class.heads
-    for inner in function_class._inner().values():
-        yield from _couplings(inner)
+    for wrapped in inner(function_class).values():
+        yield from _couplings(wrapped)
 
 
 def _row(est: Estimate) -> dict[str, Any]:
@@ -73,7 +79,7 @@ def sweep(
     seed: int = 0,
     confidence: float = 0.95,
     effort: float = 1.0,
-    bounds: Mapping[str, Formula] | None = None,
+    bounds: Mapping[str, BoundFunction] | None = None,
     out: Location | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> pd.DataFrame:
@@ -111,13 +117,13 @@ def sweep(
     folder = None if out is None else Path(out)
     if folder:
         (folder / "points").mkdir(parents=True, exist_ok=True)
-    options: dict[str, Any] = {"draws": draws, "seed": seed, "confidence": each, "effort": effort, "bounds": bounds}
     memo, rows, kept, notes = Memo(choose_solver("auto", effort)), [], [], []
     with sole_writer(folder / "points") if folder else nullcontext():
         for i, settings in enumerate(points):
             data, first = whole(i), slice(settings.get("n"))
-            function_class = classes[i].pinned(radius, data.shape[-1]).take(first)
-            job, total = plan(function_class, data[first], **options)
+            function_class = pinned(classes[i], radius, data.shape[-1]).take(first)
+            asked = Job(function_class, data[first], seed=seed, confidence=each, effort=effort)
+            job, total = planned(asked, draws, bounds)
             est = _estimate(job, total, memo, folder and folder / "points" / f"{i:04}.npz")
             rows.append(settings | _row(est))
             excess = np.array([est.estimate]) if est.exhaustive else est.record.draws.excess
@@ -132,7 +138,7 @@ def sweep(
         couplings = dict.fromkeys(coupling for cls in classes for coupling in _couplings(cls))
         notes += [*(HELD_FIXED[coupling] for coupling in couplings), NO_TRANSFER]
     if {"width", "widths", "depth"} & set(swept):
-        notes += classes[-1].notes()
+        notes += descriptions.notes(est.function_class, est.x)
     frame = pd.DataFrame(rows)
     for column in frame.columns[frame.columns.str.match("proved:|refuted:")]:
         frame[column] = frame[column].eq(True)
@@ -144,7 +150,5 @@ def sweep(
         "growth": list(exponents(kept, swept, confidence, seed)),
     }
     if folder:
-        from radcomp.report.sweep import write
-
         write(frame, folder)
     return frame

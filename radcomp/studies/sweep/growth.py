@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radcomp.arrays import Array
+from radcomp.core.arrays import Array
 
 RESAMPLES = 2000
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.arrays import Array
-from radcomp.classes import FunctionClass, Projection
-from radcomp.classes.base import check_class
+from radcomp.classes.base import FunctionClass, check_class
 from radcomp.classes.headed import Headed
 from radcomp.classes.losses import Loss
+from radcomp.classes.projection import Projection
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_count
 from radcomp.data.synthetic import synthetic
-from radcomp.errors import InputError, check_count
 
 SIZES = {"n": 256, "d": 32, "T": 8}
 """The settings that shape the data, and their defaults for a synthetic family."""

@@ -1,0 +1,199 @@
+"""The user's own JAX model, searched as a black box. JAX is imported on use."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from radcomp.adapters.pytrees import Skeleton, from_inputs, packed, to_inputs
+from radcomp.classes.base import Parametric
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.constraints import Constraint
+from radcomp.core.errors import InputError
+from radcomp.core.problem import Block, Layout, Network, Problem, Rectifier, Weights
+from radcomp.data.convert import as_array
+
+
+def _apply(skeleton: Skeleton, weights: Weights, inputs: Any) -> Array:
+    return skeleton.apply(skeleton.params(weights), from_inputs(inputs))
+
+
+@lru_cache(maxsize=1)
+def _compiled_apply() -> Callable[..., Any]:
+    import jax
+
+    return jax.jit(_apply, static_argnums=0)
+
+
+def _outputs(
+    skeleton: Skeleton, ranks: tuple[tuple[str, int], ...], weights: Weights, inputs: Any, _: Rectifier
+) -> Array:
+    """NumPy weights are evaluated in float64. A batch goes one at a time, so that its size never compiles."""
+    import jax
+
+    from radcomp.core.forks import check_not_forked
+
+    check_not_forked()
+    name, rank = ranks[0]
+    if not isinstance(weights[name], np.ndarray | np.generic):
+        if weights[name].ndim == rank:
+            return _apply(skeleton, weights, inputs)
+        return jax.vmap(lambda one: _outputs(skeleton, ranks, one, inputs, _))(weights)
+    with jax.enable_x64():
+        if weights[name].ndim == rank:
+            return np.asarray(_compiled_apply()(skeleton, weights, inputs), np.float64)
+        inputs, draws = jax.device_put(inputs), range(len(weights[name]))
+        return np.stack([_outputs(skeleton, ranks, {k: a[i] for k, a in weights.items()}, inputs, _) for i in draws])
+
+
+def _assign(constraints: Mapping[str, Constraint], paths: Sequence[str]) -> dict[str, Constraint]:
+    """The one constraint of each parameter."""
+    matches = {path: [p for p in constraints if p == path or fnmatchcase(path, p)] for path in paths}
+    problems = [f"no pattern matches {path!r}" for path, found in matches.items() if not found]
+    problems += [f"{found} all match {path!r}" for path, found in matches.items() if len(found) > 1]
+    problems += [f"{p!r} matches nothing" for p in constraints if not any(p in found for found in matches.values())]
+    if problems:
+        raise InputError(
+            f"constraints: {'; '.join(problems)}. Match each of the paths {list(paths)} exactly once, "
+            "with rc.Fixed() for those that should not move."
+        )
+    return {path: constraints[found[0]] for path, found in matches.items()}
+
+
+def _block(path: str, value: Array, constraint: Constraint) -> Block:
+    ball, centre = constraint.ball(), constraint.centre
+    axis = getattr(ball, "axis", None)
+    if axis is not None and not -value.ndim <= axis < value.ndim:
+        raise InputError(f"{path!r} has shape {value.shape}, so it has no axis {axis}; change its constraint.")
+    if centre is not None and centre is not False:
+        centre = value if centre is True else as_array(f"the centre of {path!r}", centre)
+        if centre.shape != value.shape:
+            raise InputError(f"the centre of {path!r} has shape {centre.shape}; give the shape {value.shape}.")
+    return Block(value.shape, constraint.radius, ball, centre=None if centre is False else centre)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Parametric):
+    """The functions ``apply(p, x)``, for all p that are shaped like ``params`` and obey the ``constraints``.
+
+    Args:
+        apply: A pure JAX function that gives (n,) outputs for n examples, or (n, c) for c targets.
+        params: Any pytree: dicts, Flax linen variables, an NNX state, an Equinox module. Leaves that are not arrays
+            of real numbers are passed on unchanged.
+        constraints: Maps leaf paths, or globs such as "*/kernel", to constraints. Each leaf needs exactly one.
+    """
+
+    apply: Callable[[Any, Any], Any]
+    params: Any
+    constraints: Mapping[str, Constraint]
+
+    kind = "model"
+
+    def __post_init__(self) -> None:
+        if not callable(self.apply):
+            raise InputError(f"apply is a {type(self.apply).__name__}; give a function apply(params, x).")
+        given = self.constraints
+        if not isinstance(given, Mapping) or not all(
+            isinstance(k, str) and isinstance(c, Constraint) for k, c in given.items()
+        ):
+            raise InputError("constraints must map paths to constraints, as in {'*/kernel': rc.Frobenius(1.0)}.")
+        self._set(constraints=dict(given))
+        if not self.layout:
+            raise InputError("params holds no array of real numbers; give the model's parameters.")
+
+    @cached_property
+    def _split(self) -> tuple[Skeleton, Weights]:
+        return Skeleton.of(self.apply, self.params)
+
+    @cached_property
+    def layout(self) -> Layout:
+        values = self._split[1]
+        return {path: _block(path, values[path], c) for path, c in _assign(self.constraints, list(values)).items()}
+
+    @cached_property
+    def _traces(self) -> dict[Any, tuple[tuple[int, ...], bool]]:
+        return {}
+
+    def _trace(self, x: Array) -> tuple[tuple[int, ...], bool]:
+        """The shape of the outputs, and whether the model computes below float64."""
+        import jax
+
+        from radcomp.core.forks import check_not_forked
+
+        check_not_forked()
+        if (key := (x.shape, x.dtype)) not in self._traces:
+            try:
+                with jax.enable_x64():
+                    trace, out = jax.make_jaxpr(_apply, 0, return_shape=True)(*self._split, to_inputs(x))
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                raise InputError(f"apply(params, x) fails under jit on x of shape {x.shape}. {cause}") from error
+            shape = getattr(out, "shape", None)
+            if shape is None or len(shape) not in (1, 2) or shape[0] != len(x) or 0 in shape:
+                got = f"a {type(out).__name__}" if shape is None else f"the shape {shape}"
+                raise InputError(
+                    f"apply returns {got}; make it return ({len(x)},) or ({len(x)}, c), with jax.vmap if the model "
+                    f"takes one example. Its parameters are {list(self.layout)}."
+                )
+            self._traces[key] = (
+                shape,
+                out.dtype != np.float64 or bool(re.search(r"new_dtype=b?float(16|32)", str(trace))),
+            )
+        return self._traces[key]
+
+    def check(self, x: Any) -> Array:
+        x = packed(x)
+        self._trace(x)
+        return x
+
+    def sign_shape(self, x: Array) -> tuple[int, ...]:
+        return self._trace(x)[0]
+
+    def casts_lower(self, x: Array) -> bool:
+        """Whether the model computes below float64 in places."""
+        return self._trace(x)[1]
+
+    def radius(self, x: Array) -> float:
+        return np.nan if x.dtype.names else float(row_norms(x.reshape(len(x), -1).astype(np.float64)).max())
+
+    def problem(self, x: Array) -> Problem:
+        ranks = tuple((path, block.rank) for path, block in self.layout.items())
+        return Problem(Network(_outputs, (self._split[0], ranks), foreign=True), to_inputs(x), len(x), self.layout)
+
+    def outputs(self, weights: Weights, x: Array) -> Array:
+        problem = self.problem(x)
+        return problem.network(weights, problem.inputs)
+
+    def member(self, x: Array) -> Weights:
+        """The centre of every ball; or, where the model is undefined there, ``params`` shrunk into the class."""
+        centres = {path: np.zeros(b.shape) if b.centre is None else b.centre for path, b in self.layout.items()}
+        if np.isfinite(self.outputs(centres, x)).all():
+            return centres
+        shrunk = {
+            path: centres[path]
+            + b.radius * b.ball.shrink((self._split[1][path] - centres[path]) / (b.radius or 1), b.rank)
+            for path, b in self.layout.items()
+        }
+        if np.isfinite(self.outputs(shrunk, x)).all():
+            return shrunk
+        raise InputError(
+            "apply gives non-finite outputs at params and at the constraints' centres; guard its logs and divisions."
+        )
+
+    def baseline(self, x: Array) -> Array:
+        return self.outputs(self.member(x), x)
+
+    def witness(self, weights: Weights, x: Array) -> Any:
+        return self._split[0].params(super().witness(weights, x))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"Model({getattr(self.apply, '__name__', type(self.apply).__name__)}, {len(self.layout)} leaves)"

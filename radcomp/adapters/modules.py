@@ -1,0 +1,274 @@
+"""The chain that a PyTorch module computes.
+
+A module's ``forward`` is code, so its list of layers proves nothing. A copy is run in float64. The calls that it makes
+suggest a chain, and the chain is accepted only if it gives the module's own outputs on random inputs.
+"""
+
+import copy
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from radcomp.adapters.chain import ANY_NETWORK, Chain, Layer, as_layer, first_break, from_state_dict, not_a_chain
+from radcomp.classes.activations import ACTIVATIONS, RELU, Activation
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+
+PROBE_ROWS = 16
+PROBE_SCALES = (0.01, 1.0, 10.0, 1e3, 1e6)
+"""Curvature shows on small inputs, and a cap such as ReLU6's only on large ones."""
+TOLERANCE = 1e-9
+"""As a share of the largest output. It allows for rounding in float64, and no more."""
+ENDINGS = ("sigmoid", "softmax", "log_softmax")
+"""What may follow the scores. The class is that of the scores."""
+CASTS = {"float", "half", "bfloat16", "to", "type", "type_as"}
+NEUTRAL_CALLS = CASTS | {
+    *("dropout", "dropout1d", "alpha_dropout", "feature_alpha_dropout"),
+    *("view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "contiguous", "clone", "double", "get"),
+}
+"""Calls that are not worth naming in a refusal."""
+NEUTRAL_LAYERS = {"Linear", "Dropout", "Dropout1d", "AlphaDropout", "Identity", "Flatten"}
+ACTIVATION_LAYERS = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "Tanh": "tanh", "GELU": "gelu"}
+TORCH_LEAK = 0.01
+
+
+class Call(NamedTuple):
+    """One use of a torch function in ``forward``."""
+
+    name: str
+    layer: Layer | None = None
+    leak: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.leak:g})" if self.name == "leaky_relu" else self.name
+
+
+class Probe(NamedTuple):
+    x: Array
+    outputs: list[Array]
+    """Every tensor that ``forward`` returned."""
+    calls: list[Call]
+
+
+class CannotRunError(Exception):
+    """The module's own code failed."""
+
+
+def is_module(value: Any) -> bool:
+    """Whoever holds a module has imported torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+def _float64_copy(module: Any) -> Any:
+    import torch
+
+    # deepcopy refuses a tensor that carries a gradient's history, such as a hidden layer kept for inspection.
+    kept = [value for part in module.modules() for value in vars(part).values() if torch.is_tensor(value)]
+    detached = {id(tensor): tensor.detach().clone() for tensor in kept if not tensor.is_leaf}
+    with torch.no_grad():
+        twin = copy.deepcopy(module, detached).cpu().double()
+    twin.eval()
+    return twin
+
+
+def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], names: dict[int, str]) -> Call:
+    if name == "linear":
+        given = dict(zip(("input", "weight", "bias"), args, strict=False)) | kwargs
+        label = names.get(id(given["weight"]), "a computed weight")
+        return Call(name, layer=as_layer(label, given["weight"], given.get("bias"), f"the bias of {label}"))
+    if name == "leaky_relu":
+        leak = args[1] if len(args) > 1 else kwargs.get("negative_slope", TORCH_LEAK)
+        return Call(name, leak=float(leak))
+    if name == "gelu" and kwargs.get("approximate", "none") != "none":
+        return Call("tanh-approximate gelu")
+    return Call(name)
+
+
+def _tensors(output: Any) -> list[Array]:
+    if isinstance(output, Mapping):
+        output = list(output.values())
+    if isinstance(output, tuple | list):
+        return [tensor for part in output for tensor in _tensors(part)]
+    return [output.detach().numpy()] if hasattr(output, "detach") else []
+
+
+def _run(twin: Any, x: Array) -> Probe:
+    import torch
+
+    calls = []
+    names = {id(parameter): repr(name) for name, parameter in twin.named_parameters()}
+
+    class Recorder(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            result = func(*args, **(kwargs or {}))
+            if not torch.is_tensor(result):
+                return result
+            name = getattr(func, "__name__", "").strip("_")
+            calls.append(_call(name, args, kwargs or {}, names))
+            if name in CASTS and result.is_floating_point():
+                return args[0].double()
+            return result
+
+    inputs = torch.tensor(x, device="cpu")
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), Recorder():
+        output = twin(inputs)
+    return Probe(x, _tensors(output), calls)
+
+
+def _probes(module: Any) -> list[Probe]:
+    """The module on random inputs. Its first layer is not known yet, so the width of each is tried."""
+    rng = np.random.default_rng(0)
+    widths = dict.fromkeys(matrix.shape[1] for matrix in module.parameters() if matrix.ndim == 2)
+    failures = []
+    for width in widths:
+        try:
+            twin = _float64_copy(module)
+            probes = [_run(twin, scale * rng.normal(size=(PROBE_ROWS, width))) for scale in PROBE_SCALES]
+        except InputError:
+            raise
+        except Exception as error:
+            failures.append(f"{type(error).__name__}: {error}".splitlines()[0])
+            continue
+        layers = _layers(probes[0].calls)
+        # A forward that reshapes its input also runs at some wrong widths.
+        if not layers or layers[0].matrix.shape[1] == width:
+            return probes
+        failures.append(f"it takes {width} inputs, but its first linear layer takes {layers[0].matrix.shape[1]}")
+        if all(output.shape[:1] == (PROBE_ROWS,) for output in probes[0].outputs):
+            raise not_a_chain(failures[-1])
+    raise CannotRunError(failures[0] if failures else "it has no matrix")
+
+
+def _layers(calls: list[Call]) -> list[Layer]:
+    return [call.layer for call in calls if call.layer is not None]
+
+
+def _chains(module: Any, calls: list[Call]) -> Iterator[list[Layer]]:
+    """The layers as they were called, and then as they are stored, for a forward that multiplies by them itself."""
+    called = _layers(calls)
+    if called and not first_break(called):
+        yield called
+    with suppress(InputError):
+        yield from_state_dict(module.state_dict()).layers
+
+
+def _activations(calls: list[Call], expected: Activation) -> list[Activation]:
+    """Those that were called come first. The others can be written by hand, as ReLU is by clamp(min=0)."""
+    called = [Activation(call.name, call.leak) for call in calls if call.name in ACTIVATIONS and 0 <= call.leak <= 1]
+    return list(dict.fromkeys([*called, expected, RELU, Activation("tanh"), Activation("gelu")]))
+
+
+def _scores(layers: list[Layer], activation: Activation, x: Array) -> Array:
+    for i, layer in enumerate(layers):
+        if i > 0:
+            x = activation(x, lambda z: np.maximum(z, 0))
+        x = x @ layer.matrix.T
+        if layer.bias is not None:
+            x = x + layer.bias
+    return x
+
+
+def _ended(scores: Array, ending: str | None) -> Array:
+    from scipy import special
+
+    if ending == "sigmoid":
+        return special.expit(scores)
+    if ending == "softmax":
+        return special.softmax(scores, axis=1)
+    if ending == "log_softmax":
+        return special.log_softmax(scores, axis=1)
+    return scores
+
+
+def _agrees(probe: Probe, layers: list[Layer], activation: Activation, ending: str | None) -> bool:
+    if probe.x.shape[1] != layers[0].matrix.shape[1]:
+        return False
+    if ending in ("softmax", "log_softmax") and len(layers[-1].matrix) == 1:
+        return False  # a constant, whatever the chain
+    expected = _ended(_scores(layers, activation, probe.x), ending).ravel()
+    allowed = TOLERANCE * np.abs(expected).max()
+    outputs = [output.ravel() for output in probe.outputs if output.size == expected.size]
+    return any(np.abs(output - expected).max() <= allowed for output in outputs)
+
+
+def _chain(layers: list[Layer], activation: Activation, *notes: str) -> Chain:
+    leak = activation.leak if activation.name == "leaky_relu" else None
+    return Chain(layers, activation.name, leak, notes)
+
+
+def _fault(calls: list[Call]) -> str:
+    """Why these calls are no chain, as far as their names show."""
+    calls = [call for call in calls if call.name not in NEUTRAL_CALLS]
+    linear = [i for i, call in enumerate(calls) if call.layer is not None]
+    if not linear:
+        return "its outputs differ from those of the chain of its weights"
+    if linear[0] > 0:
+        return f"it applies {calls[0]} before its first layer"
+    between = []
+    for start, stop in pairwise(linear):
+        steps = calls[start + 1 : stop]
+        first, second = _layers([calls[start], calls[stop]])
+        place = f"between {first.name} and {second.name}"
+        if not steps:
+            return f"it has no activation {place}"
+        if len(steps) > 1 or steps[0].name not in ACTIVATIONS:
+            return f"it applies {' and '.join(map(str, steps))} {place}"
+        if not 0 <= steps[0].leak <= 1:
+            return f"it applies {steps[0]} {place}, whose slope is not between 0 and 1"
+        between.append(str(steps[0]))
+    if len(set(between)) > 1:
+        return f"it mixes the activations {' and '.join(dict.fromkeys(between))}"
+    if linear[-1] < len(calls) - 1:
+        return f"it applies {calls[linear[-1] + 1]} after its last layer"
+    return "its outputs differ from those of its layers applied in turn"
+
+
+def _unchecked(module: Any, expected: Activation, failure: CannotRunError) -> Chain:
+    """The chain that a module which cannot be run suggests by its layers."""
+    stored = from_state_dict(module.state_dict())
+    found = set()
+    for name, part in module.named_modules():
+        kind = type(part).__name__
+        if kind in NEUTRAL_LAYERS or any(True for _ in part.children()):
+            continue
+        if kind not in ACTIVATION_LAYERS or getattr(part, "approximate", "none") != "none":
+            raise not_a_chain(f"the module holds {part!r} as {name!r}, and cannot be run to check its use ({failure})")
+        found.add(Activation(ACTIVATION_LAYERS[kind], getattr(part, "negative_slope", 0.0)))
+    if len(found) > 1:
+        raise not_a_chain(f"the module holds several activations, and cannot be run to check their use ({failure})")
+    activation = found.pop() if found else expected
+    note = (
+        f"The module cannot be run on a batch of rows ({failure}), so {activation.name} was assumed after every layer "
+        "but the last, with no skip connections; to confirm that, give its state dict and the activation."
+    )
+    return _chain(stored.layers, activation, note, *stored.notes)
+
+
+def from_module(module: Any, expected: Activation) -> Chain:
+    """``expected`` is the activation to try, or to assume, where the module's calls name none."""
+    import torch
+
+    if any(torch.nn.parameter.is_lazy(parameter) or parameter.is_meta for parameter in module.parameters()):
+        raise InputError(f"the {type(module).__name__} has no weights yet; train it or load them first.")
+    try:
+        probes = _probes(module)
+    except CannotRunError as failure:
+        return _unchecked(module, expected, failure)
+    calls = probes[0].calls
+    for layers in _chains(module, calls):
+        for ending, activation in product((None, *ENDINGS), _activations(calls, expected)):
+            if not all(_agrees(probe, layers, activation, ending) for probe in probes):
+                continue
+            if ending is None:
+                return _chain(layers, activation)
+            note = f"The module ends in {ending}, so the class is that of the scores before it."
+            return _chain(layers, activation, note)
+    raise InputError(
+        f"the module is not a plain chain of linear layers with one activation ({', '.join(ACTIVATIONS)}) between "
+        f"them: {_fault(calls)}. {ANY_NETWORK}"
+    )

@@ -1,0 +1,104 @@
+"""A user's parameters and data, which may be any pytrees, as flat arrays with names. JAX is imported on use."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+from radcomp.core.problem import Weights
+from radcomp.data.convert import as_array, frozen
+
+
+def _name(path: tuple[Any, ...]) -> str:
+    """Keys joined by "/". Flax NNX wraps each array in an object, whose attribute is left out."""
+    from jax.tree_util import GetAttrKey, keystr
+
+    boxed = len(path) > 1 and isinstance(path[-1], GetAttrKey) and path[-1].name in ("value", "raw_value", "_raw_value")
+    return keystr(path[:-1] if boxed else path, simple=True, separator="/")
+
+
+def _is_parameter(path: tuple[Any, ...], leaf: Any) -> bool:
+    """Arrays of real numbers are. So is a Python float, unless it is a module's own setting, like a dropout rate."""
+    import jax
+
+    if isinstance(leaf, np.ndarray | np.generic | jax.Array):
+        return jax.dtypes.issubdtype(leaf.dtype, np.floating)
+    return isinstance(leaf, float) and not (path and isinstance(path[-1], jax.tree_util.GetAttrKey))
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """A model without the values of its parameters. Equal skeletons share compiled programs."""
+
+    apply: Callable[[Any, Any], Any] = field(compare=False)
+    leaves: tuple[Any, ...] = field(compare=False)
+    """Those that are not parameters, such as activation functions and integers."""
+    structure: Any
+    names: tuple[str | None, ...]
+    identities: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, apply: Callable[[Any, Any], Any], params: Any) -> tuple["Skeleton", Weights]:
+        import jax
+
+        flat, structure = jax.tree.flatten_with_path(params)
+        names = tuple(_name(path) if _is_parameter(path, leaf) else None for path, leaf in flat)
+        values = {
+            name: as_array(f"the parameter {name!r}", np.asarray(leaf, np.float64))
+            for name, (_, leaf) in zip(names, flat, strict=True)
+            if name is not None
+        }
+        if len(values) < sum(name is not None for name in names):
+            raise InputError(f"params has two leaves with the same path among {list(values)}; rename one.")
+        others = tuple(leaf if name is None else None for name, (_, leaf) in zip(names, flat, strict=True))
+        # A bound method is a new object each time, so it is identified by its parts.
+        parts = (getattr(apply, "__self__", None), getattr(apply, "__func__", apply), *others)
+        identities = tuple((type(part), part) if isinstance(part, int | float | str) else id(part) for part in parts)
+        return cls(apply, others, structure, names, identities), values
+
+    def params(self, weights: Weights) -> Any:
+        leaves = [leaf if name is None else weights[name] for name, leaf in zip(self.names, self.leaves, strict=True)]
+        return self.structure.unflatten(leaves)
+
+
+def _array(name: str, value: Any) -> Array:
+    """Integers and booleans stay as they are, for they may be token numbers or masks."""
+    checked = as_array(name, value)
+    if not checked.ndim:
+        raise InputError(f"{name} is a single number; give an array with a row for each example.")
+    is_index = isinstance(value, list) or hasattr(value, "dtype")
+    original = np.asarray(value) if is_index and not hasattr(value, "detach") else checked
+    return frozen(original.copy()) if original.dtype.kind in "biu" and original.shape == checked.shape else checked
+
+
+def packed(x: Any) -> Array:
+    """Data as one array. A dict or tuple of arrays becomes a record array with a field for each."""
+    if isinstance(x, np.ndarray) and x.dtype.names:
+        x = {name: x[name] for name in x.dtype.names}
+    if not isinstance(x, Mapping | tuple):
+        return _array("x", x)
+    parts = {
+        str(key): _array(f"x[{key!r}]", part) for key, part in (enumerate(x) if isinstance(x, tuple) else x.items())
+    }
+    if len(rows := {len(part) for part in parts.values()}) != 1:
+        raise InputError(f"the arrays in x have {sorted(rows)} rows; give each one row for each example.")
+    record = np.empty(rows.pop(), [(name, part.dtype, part.shape[1:]) for name, part in parts.items()])
+    for name, part in parts.items():
+        record[name] = part
+    return frozen(record)
+
+
+def to_inputs(x: Array) -> dict[str, Any]:
+    """The inputs of a ``Problem``."""
+    if not x.dtype.names:
+        return {"x": x.T}
+    parts = {name: np.ascontiguousarray(x[name]) for name in x.dtype.names}
+    return {"parts": tuple(parts.values()) if list(parts) == list(map(str, range(len(parts)))) else parts}
+
+
+def from_inputs(inputs: dict[str, Any]) -> Any:
+    """The data as the user's function takes it."""
+    return inputs["x"].T if "x" in inputs else inputs["parts"]

@@ -1,0 +1,199 @@
+"""The classes written out a second time, in plain NumPy, so that ``verify`` need not trust the solvers' code.
+
+Each function takes one draw's weights, checks that they lie in the class, and gives the outputs. A weight may be
+just the leading corner of its parameter, whose other entries are zero.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from radcomp.core.arrays import Array
+
+Weights = dict[str, Array]
+SLACK = 1e-9
+
+
+class Infeasible(Exception):
+    """The weights are not a member of the class."""
+
+
+def norm(array: Array, kind: str, p: float, axis: int | None) -> float:
+    if kind == "Operator":
+        return float(np.linalg.norm(np.moveaxis(array, axis or 0, -1).reshape(-1, array.shape[axis or 0]), 2))
+    unit = np.abs(array).max() or 1  # high powers are safe at unit scale
+    sizes = unit * np.linalg.norm((array.ravel() if axis is None else array) / unit, p, axis=axis or 0)
+    return float(sizes.sum() if kind == "SumOfLengths" else sizes.max())
+
+
+L2 = ("Lp", 2, None)
+NORMS = {"frobenius": L2, "spectral": ("Operator", 2, -1), "row-l1": ("Lp", 1, -1)}
+
+
+def _within(
+    weights: Weights, name: str, shape: tuple[int, ...], bound: float, kind: Any = L2, slack: float = 0
+) -> Array:
+    array = weights[name]
+    if array.ndim != len(shape) or any(size > most for size, most in zip(array.shape, shape, strict=True)):
+        raise Infeasible(f"{name} has shape {array.shape}, which does not fit in {shape}")
+    if not (size := norm(array, *kind)) <= bound * (1 + SLACK) + slack:
+        raise Infeasible(f"{name} has norm {size:.10g}, over its bound {bound:.10g}")
+    return array
+
+
+def head(cls: Any) -> tuple[float, Any]:
+    """The bound and the norm of a scalar class's head."""
+    if cls.kind == "linear":
+        return cls.bound, ("Lp", cls.p, None)
+    if cls.kind in ("embedding", "hypernetwork"):
+        return head(cls.base)
+    return cls.head_bound, ("Lp", 1, None) if getattr(cls, "norm", None) == "row-l1" else L2
+
+
+def _activate(cls: Any, z: Array) -> Array:
+    if cls.activation == "gelu":
+        return z * (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2
+    return (
+        np.tanh(z) if cls.activation == "tanh" else np.maximum(z, cls.leak * z if cls.activation == "leaky_relu" else 0)
+    )
+
+
+def _linear(cls: Any, weights: Weights, x: Array) -> Array:
+    return x @ _within(weights, "w", x.shape[1:], *head(cls))
+
+
+def _hidden(cls: Any, weights: Weights, x: Array) -> Array:
+    sizes = (x.shape[1], *cls.widths)
+    for i, bound in enumerate(np.broadcast_to(cls.weight_bound, len(cls.widths)), 1):
+        matrix = _within(weights, f"W_{i}", (sizes[i], cls.bias + sizes[i - 1]), bound, NORMS[cls.norm])
+        x = _activate(cls, (np.insert(x, 0, 1, axis=1) if cls.bias else x) @ matrix.T)
+    return np.insert(x, 0, 1, axis=1) if cls.bias else x
+
+
+def _fnn(cls: Any, weights: Weights, x: Array) -> Array:
+    return _hidden(cls, weights, x) @ _within(weights, "w", (cls.bias + cls.widths[-1],), *head(cls))
+
+
+@functools.lru_cache(maxsize=1)
+def _gram(kernel: str, gamma: float, degree: int, offset: float, d: int, data: bytes) -> Array:
+    x = np.frombuffer(data).reshape(-1, d)
+    if kernel == "polynomial":
+        return (gamma * (x @ x.T) + offset) ** degree
+    return np.array([np.exp(-gamma * ((x - row) ** 2).sum(1)) for row in x])
+
+
+def kernel_matrix(cls: Any, x: Array) -> Array:
+    gamma = 1 / x.shape[1] if cls.gamma is None else cls.gamma
+    if cls.kernel == "precomputed":
+        return x
+    return _gram(cls.kernel, gamma, cls.degree, cls.offset, x.shape[1], x.tobytes())
+
+
+def _kernel(cls: Any, weights: Weights, x: Array) -> Array:
+    alpha, gram = weights["alpha"], kernel_matrix(cls, x)
+    rounding = 1e-15 * (np.abs(alpha) @ np.sqrt(np.abs(gram.diagonal()))) ** 2
+    if not alpha @ (scores := gram @ alpha) <= (cls.bound * (1 + SLACK)) ** 2 + rounding:
+        raise Infeasible(f"alpha has norm {np.sqrt(alpha @ scores):.10g}, over its bound {cls.bound:.10g}")
+    return scores
+
+
+def model_leaves(cls: Any, weights: Weights) -> Weights:
+    """All the leaves of a stored model. Only its own code can turn them into outputs."""
+    leaves = {}
+    for path, kind, radius, centre, like in zip(cls.paths, cls.norms, cls.radii, cls.centres, cls.members, strict=True):
+        centre = np.zeros_like(like) if centre is None else centre
+        leaves[path] = weights.get(path, centre)
+        rounding = 1e-15 * float(np.abs(centre).sum()) if radius else 0  # from adding the centre
+        _within({path: leaves[path] - centre}, path, like.shape, radius, kind, rounding)
+    return leaves
+
+
+def _attended(cls: Any, weights: Weights, x: Array) -> Array:
+    d, token = x.shape[2], cls.cls_token
+    token = np.full(d, np.linalg.norm(x, axis=2).max() / np.sqrt(d)) if token is None else token
+    logits = x @ (_within(weights, "W_QK", (d, d), cls.qk_bound).T @ token)
+    logits = logits if cls.mask is None else np.where(cls.mask, logits, -np.inf)
+    attention = np.exp(logits - logits.max(1, keepdims=True))
+    pooled = np.einsum("nt,ntd->nd", attention / attention.sum(1, keepdims=True), x)
+    hidden = _activate(cls, pooled @ _within(weights, "W_V", (d, cls.width), cls.value_bound))
+    return hidden @ _within(weights, "W_C", (cls.width, d), cls.output_bound)
+
+
+def _transformer(cls: Any, weights: Weights, x: Array) -> Array:
+    return _attended(cls, weights, x) @ _within(weights, "w", x.shape[2:], cls.head_bound)
+
+
+def _embedding(cls: Any, weights: Weights, x: Array) -> Array:
+    if cls.control is None:
+        a = _within(weights, "a", (1,), cls.embedding_bound)[None]
+    else:
+        a = _attended(cls.control, weights, cls.requirements if cls.requirements.ndim == 3 else cls.requirements[None])
+    return outputs(cls.base, weights, np.hstack([x, np.broadcast_to(a, (len(x), a.shape[1]))]))
+
+
+def _hypernetwork(cls: Any, weights: Weights, x: Array) -> Array:
+    z, d = np.atleast_2d(cls.requirements), x.shape[1]
+    last = _within(weights, "w", (cls.base.widths[-1] * d,), cls.base.head_bound).reshape(-1, d)
+    return (_hidden(cls.base, weights, z) @ last * x).sum(1)
+
+
+def _finite(cls: Any, weights: Weights, x: Array) -> Array:
+    return x[:, abs(int(weights["index"]))]
+
+
+def _surrogate(cls: Any, margins: Array) -> Array:
+    losses = {
+        "hinge": np.maximum(1 - margins, 0),
+        "ramp": np.clip(1 - margins, 0, 1),
+        "logistic": np.logaddexp(0, -margins),
+    }
+    return np.minimum(losses[cls.loss], np.inf if cls.cap is None else cls.cap)
+
+
+def _hamming(cls: Any, weights: Weights, x: Array) -> Array:
+    losses = _surrogate(cls, cls.labels * outputs(cls.base, weights, x).reshape(len(x), -1))
+    return (losses * (1 if cls.label_weights is None else cls.label_weights)).mean(1)
+
+
+def _ranking(cls: Any, weights: Weights, x: Array) -> Array:
+    scores, (positives, negatives) = outputs(cls.base, weights, x).reshape(len(x), -1), cls.pairs()
+    return _surrogate(cls, scores[positives] - scores[negatives]).mean(1)
+
+
+def _projection(cls: Any, weights: Weights, x: Array) -> Array:
+    linear, columns = cls.base.kind == "linear", []
+    if cls.heads == "joint":
+        _within(weights, "w", weights["w"].shape, *head(cls.base))
+    for j in range(cls.targets):
+        own = {name: array[j] if cls.trunk == "separate" else array for name, array in weights.items() if name != "w"}
+        own["w"] = weights["w"] if cls.heads == "shared" else weights["w"][j]
+        columns.append(outputs(cls.base, own, x[:, j] if linear and x.ndim == 3 else x))
+    return np.stack(columns, axis=1)
+
+
+DEFINITIONS: dict[str, Callable[[Any, Weights, Array], Array]] = {
+    "linear": _linear,
+    "fnn": _fnn,
+    "kernel": _kernel,
+    "transformer": _transformer,
+    "projection": _projection,
+    "embedding": _embedding,
+    "hypernetwork": _hypernetwork,
+    "finite": _finite,
+    "hamming": _hamming,
+    "ranking": _ranking,
+}
+
+
+def outputs(cls: Any, weights: Weights, x: Array) -> Array:
+    return DEFINITIONS[cls.kind](cls, weights, x)
+
+
+def magnitude(cls: Any, weights: Weights, x: Array, values: Array) -> float:
+    """The size of the terms behind the output ``values``. A kernel's can be small differences of large terms."""
+    if cls.kind == "kernel":
+        return float(np.abs(weights["alpha"]).sum() * kernel_matrix(cls, x).diagonal().max())
+    return float(np.abs(values).max())

@@ -1,0 +1,165 @@
+"""The suprema that have a closed form, written out a second time in plain NumPy.
+
+Each function gives the largest Σ signs · outputs over a class, for any real ``signs``, or None if it has no closed
+form with these settings on this data.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from radcomp.checker.definitions import head, kernel_matrix, norm
+from radcomp.core.arrays import Array
+
+FLAT = 1e-11
+"""Relative to the longest row, a distance from a plane or an inner product that counts as 0."""
+CANCELLED = 2e-13
+"""Below this share of the trace, a kernel's quadratic form is rounding."""
+
+
+def _dual_norm(array: Array, p: float) -> float:
+    return norm(array, "Lp", math.inf if p == 1 else 1 / (1 - 1 / p), None)
+
+
+def _in_the_plane(points: Array, signs: Array) -> float:
+    """The best direction is where a point switches on or off, or along the signed sum of the points that are on."""
+    angles = np.arctan2(points[:, 1], points[:, 0])
+    order = np.argsort(angles)
+    around = np.concatenate([angles[order] + 2 * np.pi * turn for turn in (-1, 0, 1)])
+    totals = np.cumsum(np.vstack([np.zeros(2), np.tile((signs[:, None] * points)[order], (3, 1))]), axis=0)
+
+    def active_sums(directions: Array) -> Array:
+        first, last = (np.searchsorted(around, directions + side * np.pi / 2) for side in (-1, 1))
+        return totals[last] - totals[first]
+
+    switches = np.sort((np.concatenate([angles - np.pi / 2, angles + np.pi / 2]) + np.pi) % (2 * np.pi) - np.pi)
+    between = active_sums(switches + np.diff(switches, append=switches[0] + 2 * np.pi) / 2)
+    along = np.arctan2(between[:, 1], between[:, 0])
+    directions = np.concatenate([switches, along, along - np.copysign(np.pi, along)])
+    sums = active_sums(directions)
+    return float(np.abs(sums[:, 0] * np.cos(directions) + sums[:, 1] * np.sin(directions)).max())
+
+
+def _neuron(x: Array, signs: Array) -> float | None:
+    """The largest |Σ εᵢ relu(v·xᵢ)| over ‖v‖ ≤ 1, for rows that lie in a plane or are orthogonal."""
+    longest = np.linalg.norm(x, axis=1).max()
+    if not longest:
+        return 0.0
+    unit = np.column_stack([x / longest, np.zeros(len(x))])
+    if len(x) <= x.shape[1] and np.abs(np.triu(unit @ unit.T, 1)).max() <= FLAT:
+        return longest * max(float(np.linalg.norm(np.maximum(side, 0) @ unit)) for side in (signs, -signs))
+    plane = np.linalg.svd(unit, full_matrices=False)[2][:2]
+    points = unit @ plane.T
+    return longest * _in_the_plane(points, signs) if np.abs(unit - points @ plane).max() <= FLAT else None
+
+
+def _times(factor: float, value: float | None) -> float | None:
+    return None if value is None else factor * value
+
+
+def _layers(net: Any) -> float:
+    return math.prod(np.broadcast_to(net.weight_bound, len(net.widths)))
+
+
+def _joined(cls: Any, x: Array) -> Array:
+    """A free embedding acts as one more constant feature."""
+    return np.column_stack([x, np.full(len(x), cls.embedding_bound)])
+
+
+def _fixed_features(cls: Any, x: Array) -> Array | None:
+    """The features on which the class is nothing but its linear head, if there are such."""
+    if cls.kind == "linear":
+        return x
+    if cls.kind == "embedding" and cls.control is None:
+        return _fixed_features(cls.base, _joined(cls, x))
+    if cls.kind == "hypernetwork" and cls.requirements.ndim == 1:
+        return _layers(cls.base) * np.linalg.norm(cls.requirements) * x
+    return None
+
+
+def _linear(cls: Any, signs: Array, x: Array) -> float | None:
+    features, (bound, (_, p, _)) = _fixed_features(cls, x), head(cls)
+    return None if features is None else bound * _dual_norm(signs @ features, p)
+
+
+def _finite(cls: Any, signs: Array, x: Array) -> float:
+    return float((signs @ x).max())
+
+
+def _kernel(cls: Any, signs: Array, x: Array) -> float:
+    gram = kernel_matrix(cls, x)
+    square = float(signs @ gram @ signs)
+    return cls.bound * math.sqrt(square) if square > CANCELLED * gram.trace() else 0.0
+
+
+def _fnn(cls: Any, signs: Array, x: Array) -> float | None:
+    is_plain = (cls.norm, cls.activation, cls.bias) == ("frobenius", "relu", False)
+    is_one_neuron = 1 in (len(cls.widths), x.shape[1], cls.widths[0])
+    return _times(cls.head_bound * _layers(cls), _neuron(x, signs)) if is_plain and is_one_neuron else None
+
+
+def _transformer(cls: Any, signs: Array, x: Array) -> float | None:
+    """Where attention cannot move the pooled token, one neuron reads the mean token."""
+    if cls.activation != "relu" or (cls.qk_bound and np.ptp(x, axis=1).any()):
+        return None
+    return _times(cls.head_bound * cls.output_bound * cls.value_bound, _neuron(x.mean(1), signs))
+
+
+def _embedding(cls: Any, signs: Array, x: Array) -> float | None:
+    return supremum(cls.base, signs, _joined(cls, x)) if cls.control is None else None
+
+
+def _projection(cls: Any, signs: Array, x: Array) -> float | None:
+    base, (bound, (_, p, _)) = cls.base, head(cls.base)
+    features = _fixed_features(base, x) if base.kind == "linear" or cls.trunk == "shared" else None
+    if features is not None:
+        sums = signs.T @ features if features.ndim == 2 else np.einsum("nc,ncd->cd", signs, features)
+        parts = {"separate": sums, "shared": [sums.sum(0)], "joint": [sums]}[cls.heads]
+        return bound * sum(_dual_norm(part, p) for part in parts)
+    if cls.trunk == "shared":
+        return supremum(base, signs.sum(1), x) if cls.heads == "shared" else None
+    if cls.heads == "shared" and base.kind != "transformer":  # whose W_C can take over the sign of a head
+        return None
+    each = [supremum(base, column, x) for column in signs.T]
+    return None if None in each else _dual_norm(np.array(each), p if cls.heads == "joint" else math.inf)
+
+
+def _linear_hinge(cls: Any, at_zero: float, coefficients: Array, x: Array) -> float | None:
+    """While no margin can reach a kink, the hinge is 1 − t, which leaves a supremum over the scores."""
+    reach = cls.reach(cls.radius(x))
+    if cls.loss != "hinge" or reach > 1 + FLAT or (cls.cap is not None and cls.cap < 1 + reach):
+        return None
+    coefficients = coefficients / coefficients.shape[1]
+    best = supremum(cls.base, coefficients if cls.base.kind == "projection" else coefficients[:, 0], x)
+    return None if best is None else at_zero + best
+
+
+def _hamming(cls: Any, signs: Array, x: Array) -> float | None:
+    weights = np.ones(1) if cls.label_weights is None else cls.label_weights
+    return _linear_hinge(cls, signs.sum() * weights.mean(), -signs[:, None] * cls.labels * weights, x)
+
+
+def _ranking(cls: Any, signs: Array, x: Array) -> float | None:
+    (positives, negatives), coefficients = cls.pairs(), np.zeros(cls.labels.shape)
+    coefficients[positives], coefficients[negatives] = -signs[:, None], signs[:, None]
+    return _linear_hinge(cls, signs.sum(), coefficients, x)
+
+
+SUPREMA: dict[str, Callable[[Any, Array, Array], float | None]] = {
+    "linear": _linear,
+    "finite": _finite,
+    "kernel": _kernel,
+    "fnn": _fnn,
+    "transformer": _transformer,
+    "embedding": _embedding,
+    "hypernetwork": _linear,
+    "projection": _projection,
+    "hamming": _hamming,
+    "ranking": _ranking,
+}
+
+
+def supremum(cls: Any, signs: Array, x: Array) -> float | None:
+    return SUPREMA[cls.kind](cls, signs.astype(np.float64), x) if cls.kind in SUPREMA else None

@@ -1,0 +1,119 @@
+"""Check finished draws against their job: each witness lies in the class and attains its value."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from radcomp.adapters.model import Model
+from radcomp.adapters.stored_model import StoredModel, without_code
+from radcomp.checker import definitions, suprema
+from radcomp.core.arrays import Array
+from radcomp.core.problem import Weights
+from radcomp.runs.job import Job
+from radcomp.runs.record import Draws
+
+RTOL = 1e-8
+"""How closely a witness must attain its value."""
+ROUNDING = 1e-12
+"""The share of the size of the outputs that is allowed on top, as a mean of them may cancel."""
+LOWER_PRECISION = 1e7
+"""How much more rounding a model may show if it computes below float64."""
+NUDGE = 1 + 1e-4
+"""How much a parameter is scaled up to see whether an "exact" witness could do better."""
+NOT_IN_CLASS = (definitions.Infeasible, ValueError, LookupError, OverflowError)
+
+
+def differs(name: str, stored: float, computed: float, scale: float = 0.0) -> Iterator[str]:
+    if not math.isclose(stored, computed, rel_tol=RTOL, abs_tol=ROUNDING * scale):
+        yield f"{name}: the file has {stored}, but the check gives {computed}."
+
+
+def _witness(draws: Draws, i: int) -> Weights:
+    stored = {name: np.asarray(array[i], np.float64) for name, array in draws.weights.items()}
+    corners = {name: array for name, array in stored.items() if not name.endswith(":basis")}
+    return {name: stored[f"{name}:basis"] @ a if f"{name}:basis" in stored else a for name, a in corners.items()}
+
+
+def closed_form(job: Job, signs: Array) -> float | None:
+    """The supremum for these signs, if it has a closed form."""
+    sides = (signs, -signs) if job.absolute else (signs,)
+    each = [suprema.supremum(job.function_class, side, job.x) for side in sides]
+    return None if each[0] is None else max(best or 0.0 for best in each) / job.size
+
+
+class WitnessCheck:
+    """``job`` has its class as a file keeps it. Without the ``model`` behind one, only norms can be checked."""
+
+    def __init__(self, job: Job, model: Model | None) -> None:
+        self.job, self.model = job, model
+
+    def _outputs(self, weights: Weights) -> Array | None:
+        cls = self.job.function_class
+        if not isinstance(cls, StoredModel):
+            return definitions.outputs(cls, weights, self.job.x)
+        leaves = definitions.model_leaves(cls, weights)
+        return self.model.outputs(leaves, self.job.x) if self.model else None
+
+    def _value(self, signs: Array, outputs: Array) -> float:
+        value = float(np.mean(signs * outputs))
+        return abs(value) if self.job.absolute else value
+
+    def _nudged_values(self, signs: Array, weights: Weights) -> Iterator[float]:
+        for name, array in weights.items():
+            try:
+                outputs = self._outputs(weights | {name: NUDGE * array})
+            except NOT_IN_CLASS:
+                continue
+            yield self._value(signs, outputs)
+
+    def _broken_ceiling(self, name: str, ceiling: float, signs: Array, weights: Weights, scale: float) -> Iterator[str]:
+        """Without a closed form, a ceiling can only be shown too low by a member that beats it."""
+        cls = self.job.function_class
+        if isinstance(cls, StoredModel):
+            yield f"{name}: it has a ceiling, which a model's never has."
+            return
+        best = closed_form(self.job, signs)
+        if best is None:
+            best = max(self._nudged_values(signs, weights), default=ceiling)
+        reach = float(np.max(cls.output_bounds(self.job.x)))
+        if best > ceiling + RTOL * (abs(ceiling) + reach) + ROUNDING * scale:
+            yield f"{name}: the file says it is at most {ceiling}, but the class reaches {best}."
+
+    def differences(self, draws: Draws, first: int = 0) -> Iterator[str]:
+        """``first`` is the number of the first of these draws."""
+        job, cls = self.job, self.job.function_class
+        member, roughness = {name: np.zeros_like(array) for name, array in _witness(draws, 0).items()}, 1.0
+        if isinstance(cls, StoredModel):
+            member = dict(zip(cls.paths, cls.members, strict=True))
+            roughness = LOWER_PRECISION if cls.casts_lower else 1.0
+        for i in range(len(draws)):
+            number, value = first + i, float(draws.values[i])
+            try:
+                if i == 0:
+                    baseline = self._outputs(member)
+                weights = _witness(draws, i)
+                outputs = self._outputs(weights)
+                if outputs is None:
+                    continue
+                signs = job.signs([number])[0]
+                attained = self._value(signs, outputs)
+            except NOT_IN_CLASS as error:
+                yield f"witness {number} is not in the class: {error}."
+                return
+            scale = roughness * definitions.magnitude(cls, weights, job.x, outputs)
+            if np.isfinite(draws.ceilings[i]):
+                yield from self._broken_ceiling(f"supremum {number}", draws.ceilings[i], signs, weights, scale)
+            offset = 0.0 if job.absolute else float(np.mean(signs * baseline))
+            yield from differs(f"value {number}", value, attained, scale)
+            yield from differs(f"baseline {number}", float(draws.baselines[i]), offset, scale)
+
+
+def are_draws_of(job: Job, draws: Draws, first: int = 0) -> bool:
+    """Whether the witnesses show that these can serve as the draws of a live ``job``, from ``first`` on."""
+    cls = job.function_class
+    check = WitnessCheck(replace(job, function_class=without_code(cls, job.x)), cls if isinstance(cls, Model) else None)
+    with warnings.catch_warnings(action="ignore"):  # foreign weights may overflow
+        return not any(check.differences(draws, first))

@@ -1,0 +1,1 @@
+"""What everything else stands on. Importing it does not load JAX."""

@@ -1,0 +1,197 @@
+"""Unit balls of norms, for NumPy and JAX arrays alike.
+
+In every method, the last ``rank`` axes of the array form one constrained parameter and any others are a batch.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from radcomp.core.arrays import Array, namespace
+
+
+def divide(a: Array, size: Array) -> Array:
+    """``a / size``, or 0 where both are 0."""
+    return a / namespace(size).where(size > 0, size, 1)
+
+
+def length(a: Array, axes: tuple[int, ...], p: float = 2) -> Array:
+    xp = namespace(a)
+    if p == 2:
+        return xp.sqrt((a * a).sum(axes, keepdims=True))
+    if p == 1:
+        return xp.abs(a).sum(axes, keepdims=True)
+    largest = xp.abs(a).max(axes, keepdims=True)
+    return largest if p == math.inf else largest * (divide(xp.abs(a), largest) ** p).sum(axes, keepdims=True) ** (1 / p)
+
+
+def dual(p: float) -> float:
+    return math.inf if p == 1 else 1.0 if p == math.inf else p / (p - 1)
+
+
+def _peaks(sizes: Array, axes: tuple[int, ...]) -> Array:
+    """Weights that sum to 1 over ``axes`` and lie on the largest entries."""
+    peaks = (sizes == sizes.max(axes, keepdims=True)).astype(sizes.dtype)
+    return divide(peaks, peaks.sum(axes, keepdims=True))
+
+
+def _thresholded(sizes: Array, axes: tuple[int, ...]) -> Array:
+    """Non-negative ``sizes``, lowered by one amount until their sum is at most 1 (Michelot's iteration)."""
+    xp, cut = namespace(sizes), 0 * sizes.max(axes, keepdims=True)
+    for _ in range(6):  # the cut only rises toward the true one, and ``shrink`` removes what is left
+        kept = sizes > cut
+        excess = xp.where(kept, sizes, 0).sum(axes, keepdims=True) - 1
+        cut = xp.maximum(divide(excess, kept.sum(axes, keepdims=True).astype(sizes.dtype)), cut)
+    return xp.maximum(sizes - cut, 0)
+
+
+@dataclass(frozen=True)
+class Ball(ABC):
+    @abstractmethod
+    def size(self, a: Array, rank: int) -> Array:
+        """The norm, in a shape that broadcasts against ``a``."""
+
+    @abstractmethod
+    def align(self, gradient: Array, rank: int) -> Array:
+        """The point of the ball with the largest inner product with ``gradient``."""
+
+    def direction(self, gradient: Array, rank: int) -> Array:
+        """A step of about the ball's own size. Where ``align`` would jump between sharp corners, it is smoother."""
+        return self.align(gradient, rank)
+
+    def shrink(self, a: Array, rank: int) -> Array:
+        """``a``, scaled down just enough to lie in the ball."""
+        return a / namespace(a).maximum(self.size(a, rank), 1)
+
+    def normalise(self, a: Array, rank: int) -> Array:
+        return divide(a, self.size(a, rank))
+
+    def project(self, a: Array, rank: int) -> Array:
+        """A point of the ball that is nearest, or nearly so, to ``a``."""
+        return self.shrink(a, rank)
+
+
+def _svd(matrices: Array) -> tuple[Array, Array, Array]:
+    """On a CPU, JAX spreads a batched SVD over its thread pool, and two at once can deadlock. So go one by one."""
+    if namespace(matrices) is np:
+        return np.linalg.svd(matrices, full_matrices=False)
+    import jax
+
+    svd = partial(jax.numpy.linalg.svd, full_matrices=False)
+    if jax.default_backend() != "cpu":
+        return svd(matrices)
+    parts = jax.lax.map(svd, matrices.reshape(-1, *matrices.shape[-2:]))
+    return tuple(part.reshape(*matrices.shape[:-2], *part.shape[1:]) for part in parts)
+
+
+def _all(rank: int) -> tuple[int, ...]:
+    return tuple(range(-rank, 0))
+
+
+@dataclass(frozen=True)
+class Lp(Ball):
+    """The ℓp norm of all entries; or, with ``axis``, that of each slice along this axis, bounded alone."""
+
+    p: float = 2.0
+    axis: int | None = None
+
+    def _axes(self, rank: int) -> tuple[int, ...]:
+        return _all(rank) if self.axis is None else (self.axis % rank - rank,)
+
+    def size(self, a: Array, rank: int) -> Array:
+        return length(a, self._axes(rank), self.p)
+
+    def align(self, gradient: Array, rank: int) -> Array:
+        xp, axes = namespace(gradient), self._axes(rank)
+        if self.p == 2:
+            return self.normalise(gradient, rank)
+        if self.p == 1:
+            return xp.sign(gradient) * _peaks(xp.abs(gradient), axes)
+        shares = divide(xp.abs(gradient), length(gradient, axes, math.inf))
+        return self.normalise(xp.sign(gradient) * shares ** (dual(self.p) - 1), rank)
+
+    def direction(self, gradient: Array, rank: int) -> Array:
+        return Lp(max(self.p, 2), self.axis).align(gradient, rank)
+
+    def project(self, a: Array, rank: int) -> Array:
+        xp = namespace(a)
+        if self.p == math.inf:
+            return xp.clip(a, -1, 1)
+        return self.shrink(xp.sign(a) * _thresholded(xp.abs(a), self._axes(rank)) if self.p == 1 else a, rank)
+
+
+EUCLIDEAN = Lp()
+"""The ℓ2 norm of a vector, or the Frobenius norm of a matrix."""
+
+
+@dataclass(frozen=True)
+class SumOfLengths(Ball):
+    """The (2,1) norm: the sum of the ℓ2 norms of the slices along ``axis``."""
+
+    axis: int
+
+    def _lengths(self, a: Array, rank: int) -> Array:
+        return Lp(2, self.axis).size(a, rank)
+
+    def size(self, a: Array, rank: int) -> Array:
+        return self._lengths(a, rank).sum(_all(rank), keepdims=True)
+
+    def align(self, gradient: Array, rank: int) -> Array:
+        lengths = self._lengths(gradient, rank)
+        return divide(gradient, lengths) * _peaks(lengths, _all(rank))
+
+    def direction(self, gradient: Array, rank: int) -> Array:
+        return EUCLIDEAN.align(gradient, rank)
+
+    def project(self, a: Array, rank: int) -> Array:
+        lengths = self._lengths(a, rank)
+        return self.shrink(divide(a, lengths) * _thresholded(lengths, _all(rank)), rank)
+
+
+@dataclass(frozen=True)
+class Operator(Ball):
+    """The spectral norm, of the matrix whose columns are the slices of ``axis`` and whose rows run over the rest."""
+
+    axis: int = -1
+
+    def _spectral(self, a: Array, rank: int, change: Callable[[Array], Array]) -> Array:
+        xp = namespace(a)
+        moved = xp.moveaxis(a, self.axis % rank - rank, -1)
+        matrix = moved.reshape(*moved.shape[: a.ndim - rank], -1, moved.shape[-1])
+        return xp.moveaxis(change(matrix).reshape(moved.shape), -1, self.axis % rank - rank)
+
+    def size(self, a: Array, rank: int) -> Array:
+        xp = namespace(a)
+
+        def largest(matrix: Array) -> Array:
+            return xp.broadcast_to(_svd(matrix)[1][..., :1, None], matrix.shape)
+
+        return self._spectral(a, rank, largest).max(_all(rank), keepdims=True)
+
+    def _singular(self, a: Array, rank: int, change: Callable[[Array], Array]) -> Array:
+        def rebuilt(matrix: Array) -> Array:
+            u, s, vt = _svd(matrix)
+            return (u * change(s)[..., None, :]) @ vt
+
+        return self._spectral(a, rank, rebuilt)
+
+    def align(self, gradient: Array, rank: int) -> Array:
+        return self._singular(gradient, rank, namespace(gradient).sign)
+
+    def direction(self, gradient: Array, rank: int) -> Array:
+        """Newton-Schulz steps raise the larger singular values to about 1, at a fraction of an SVD's cost."""
+
+        def polar(m: Array) -> Array:
+            for _ in range(5):
+                t = m.swapaxes(-1, -2)
+                m = 1.9 * m - 0.9 * (m @ (t @ m) if m.shape[-1] <= m.shape[-2] else m @ t @ m)
+            return m
+
+        return self._spectral(EUCLIDEAN.align(gradient, rank), rank, polar)
+
+    def project(self, a: Array, rank: int) -> Array:
+        return self._singular(a, rank, lambda s: namespace(s).minimum(s, 1))

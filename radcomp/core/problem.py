@@ -1,0 +1,136 @@
+"""A parametric class on given data, in the form that a solver works on."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from radcomp.core.arrays import Array, namespace, pad_to, round_up
+from radcomp.core.balls import EUCLIDEAN, Ball
+
+Weights = dict[str, Array]
+Rectifier = Callable[[Array], Array]
+
+
+def relu(z: Array) -> Array:
+    return namespace(z).maximum(z, 0)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A forward pass ``function(*options, weights, inputs, relu)``, equal to any other with the same parts.
+
+    Compiled programs are cached by it, so it holds no bounds and no data. Leading batch axes on the weights carry
+    through to the result, and inner arrays keep the examples on their last axis, which suits narrow layers. A
+    solver may pass a ``relu`` with a smoothed derivative.
+    """
+
+    function: Callable[..., Array]
+    options: tuple[Hashable, ...] = ()
+    foreign: bool = False
+    """Whether it runs the user's code, which may not be safe to run on two threads at once."""
+
+    def __call__(self, weights: Weights, inputs: Any, rectifier: Rectifier = relu) -> Array:
+        return self.function(*self.options, weights, inputs, rectifier)
+
+
+@dataclass(frozen=True)
+class Block:
+    """One parameter, confined to ``radius`` times a unit ball. Equality and hash leave the numbers out."""
+
+    shape: tuple[int, ...]
+    radius: float = field(default=1.0, compare=False)
+    ball: Ball = EUCLIDEAN
+    stacked: int = 0
+    """Leading axes that count independent copies, each with the full radius."""
+    linear: bool = False
+    """The correlation is linear in this parameter, so its best value given the others has a closed form."""
+    first_radius: float | None = field(default=None, compare=False)
+    """Where the full radius would saturate the gradient, the smaller radius with which a search should begin."""
+    centre: Array | None = field(default=None, compare=False)
+    """The centre of the ball, if it is not 0. With radius 0, the parameter is fixed there and left out of results."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape) - self.stacked
+
+
+Layout = dict[str, Block]
+
+
+@dataclass(frozen=True)
+class FeasibleSet:
+    """The weights that a problem allows, as one set. Compiled programs are cached by it.
+
+    Its points are the movable weights, less their centres and divided by their radii, with any leading batch axes.
+    A method may be given only some of the weights.
+    """
+
+    blocks: tuple[tuple[str, Block], ...]
+
+    def _by_ball(self, method: Callable[[Ball], Callable[[Array, int], Array]], point: Weights) -> Weights:
+        return {name: method(block.ball)(point[name], block.rank) for name, block in self.blocks if name in point}
+
+    def project(self, point: Weights) -> Weights:
+        """A point of the set that is nearest, or nearly so."""
+        return self._by_ball(lambda ball: ball.project, point)
+
+    def shrink(self, point: Weights) -> Weights:
+        """The point, scaled down just enough to lie in the set. This is what makes a witness feasible."""
+        return self._by_ball(lambda ball: ball.shrink, point)
+
+    def normalise(self, point: Weights) -> Weights:
+        """The point, scaled onto the boundary."""
+        return self._by_ball(lambda ball: ball.normalise, point)
+
+    def align(self, gradient: Weights) -> Weights:
+        """The point of the set with the largest inner product with ``gradient``."""
+        return self._by_ball(lambda ball: ball.align, gradient)
+
+    def direction(self, gradient: Weights) -> Weights:
+        """A step uphill of about the set's own size."""
+        return self._by_ball(lambda ball: ball.direction, gradient)
+
+
+@dataclass(frozen=True)
+class Forward:
+    """How a class turns weights into outputs on given data."""
+
+    network: Network
+    inputs: dict[str, Any]
+    """Under "x", the data with its axes reversed; under other keys, any constants of the class."""
+    rows: int
+    """The number of outputs per target. Those past the real data are padding and get the sign 0."""
+
+    @property
+    def fixed(self) -> Weights:
+        """The parameters that cannot move. They are the same for every draw, so compact weights leave them out."""
+        return {}
+
+    @property
+    def splits_by_rows(self) -> bool:
+        """Whether any block of the rows of "x" can be run alone, as no other input has an axis of examples."""
+        others = [value for key, value in self.inputs.items() if key != "x"]
+        return not self.network.foreign and all(getattr(value, "ndim", None) == 1 for value in others)
+
+
+@dataclass(frozen=True)
+class Problem(Forward):
+    """Maximise Σ signs · network(weights, inputs) over the feasible weights."""
+
+    layout: Layout
+    """The shape and the ball of every parameter."""
+
+    @property
+    def fixed(self) -> Weights:
+        blocks = self.layout.items()
+        return {name: block.centre for name, block in blocks if block.centre is not None and not block.radius}
+
+    @property
+    def feasible(self) -> FeasibleSet:
+        return FeasibleSet(tuple((name, block) for name, block in self.layout.items() if name not in self.fixed))
+
+
+def padded(x: Array) -> Array:
+    """``x`` with zero rows and zero features added, so that problems of similar size share a compiled program."""
+    shape = (round_up(len(x), 32), *x.shape[1:-1], round_up(x.shape[-1], 8))
+    return pad_to(x, shape) if x.size < 2**24 else x  # large data is not worth a copy

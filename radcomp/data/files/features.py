@@ -1,0 +1,151 @@
+"""Decide what each column of a table becomes: a number, a one-hot block, a token, a label, or nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+from radcomp.core.sizes import TARGETS
+from radcomp.data.files.letters import letter_columns
+from radcomp.data.files.options import Options, advice, choose, counted, listed
+from radcomp.data.files.table import BadRow, SourceTable
+
+
+class Code(NamedTuple):
+    """How one column of text or of classes is spread over several of 0 and 1."""
+
+    names: list[str]
+    values: Array
+    """The values that the column takes, sorted."""
+    ones: Array
+    """A row for each value: the places of its ones, or -1 for none."""
+
+
+ColumnPlan = dict[int, Code | None]
+"""The columns in use, in order. None copies a number."""
+
+
+class NotClasses(InputError):
+    """A column cannot serve as labels."""
+
+
+def spans(plan: ColumnPlan) -> dict[int, slice]:
+    """The columns of the array that each column of the table becomes."""
+    found = {}
+    start = 0
+    for j, code in plan.items():
+        stop = start + (len(code.names) if code else 1)
+        found[j] = slice(start, stop)
+        start = stop
+    return found
+
+
+def _one_hot(name: str, levels: list[str], values: Array | None = None) -> Code:
+    """Two levels need only one column, which marks the second."""
+    unmarked = 1 if len(levels) == 2 else 0
+    ones = np.arange(len(levels)) - unmarked
+    names = [f"{name}={level}" for level in levels[unmarked:]]
+    return Code(names, np.arange(len(levels)) if values is None else values, ones[:, None])
+
+
+def _names(table: SourceTable, columns: list[int]) -> str:
+    return listed([table.names[j] for j in columns])
+
+
+def label_plan(name: str, table: SourceTable, columns: list[int]) -> ColumnPlan:
+    """Classes are those of the whole file, so that ``rows`` does not change the number of labels."""
+    found = {j: np.empty(0) for j in columns if j not in table.text}
+    for j in found.keys() & table.flaws.keys():
+        raise InputError(f"{name}, {table.flaws[j].message}.")
+    for block in table.blocks(list(found)) if found else ():
+        for j, cells in zip(found, block.T, strict=True):
+            values = np.union1d(found[j], cells[~np.isnan(cells)])
+            found[j] = values
+            if len(values) > TARGETS or not (np.isfinite(values) & (values == np.round(values))).all():
+                raise NotClasses(
+                    f"{name}, column {table.names[j]!r} holds measurements, not classes; "
+                    "give --labels columns of classes (a number is a position, and last:N the last N columns)."
+                )
+    plan: ColumnPlan = {}
+    for j in columns:
+        if j in found and (set(found[j]) <= {0, 1} or set(found[j]) <= {-1, 1}):
+            plan[j] = Code([table.names[j]], np.array([-1, 0, 1]), np.array([[-1], [-1], [0]]))
+        elif j in found:
+            plan[j] = _one_hot(table.names[j], [f"{value:.0f}" for value in found[j]], found[j])
+        elif len(table.text[j]()) > TARGETS:
+            raise NotClasses(f"{name}, column {table.names[j]!r} has over {TARGETS:,} classes; choose other --labels.")
+        else:
+            plan[j] = _one_hot(table.names[j], table.text[j]())
+    return plan
+
+
+def _token_plan(table: SourceTable, letters: dict[int, list[str]]) -> tuple[ColumnPlan, tuple[int, int]]:
+    alphabet = sorted({letter for words in letters.values() for word in words for letter in word})
+    places = {letter: k for k, letter in enumerate(alphabet)}
+    tokens = 0
+    plan: ColumnPlan = {}
+    for j, words in letters.items():
+        length = len(words[0])
+        stems = [table.names[j]] if length == 1 else [f"{table.names[j]}.{t + 1}" for t in range(length)]
+        ones = np.array([[places[letter] for letter in word] for word in words]) + len(alphabet) * np.arange(length)
+        plan[j] = Code([f"{stem}={letter}" for stem in stems for letter in alphabet], np.arange(len(words)), ones)
+        tokens += length
+    table.notices.append(f"Read {tokens} letters a row as one-hot tokens over {listed(alphabet, 30)}.")
+    return plan, (tokens, len(alphabet))
+
+
+def _candidates(table: SourceTable, options: Options, labels: list[int]) -> list[int]:
+    """The columns that the flags and the file leave as inputs."""
+    gone = {*labels, *choose("--drop", options.drop, table.names)}
+    if options.columns is not None:
+        return [j for j in choose("--columns", options.columns, table.names) if j not in gone]
+    for reason in dict.fromkeys(table.unused.values()):
+        unused = [j for j, why in table.unused.items() if why == reason and j not in gone]
+        if unused:
+            table.notices.append(f"Left out {_names(table, unused)}: {reason}.")
+    return [j for j in range(len(table.names)) if j not in gone and j not in table.unused]
+
+
+def _refuse_flaws(name: str, table: SourceTable, options: Options, columns: list[int]) -> None:
+    flawed = [j for j in columns if j in table.flaws and (options.text is None or j not in table.text)]
+    if not flawed:
+        return
+    flaw = table.flaws[flawed[0]]
+    fix = f"leave the column out with {advice('--drop', table.names, flawed[:1], options.drop)}"
+    if flawed[0] in table.text:
+        fix += ", or treat it as text with --text drop or --text onehot"
+    raise BadRow(f"{name}, {flaw.message}, {fix}.", flaw.row)
+
+
+def feature_plan(
+    name: str, table: SourceTable, options: Options, labels: list[int]
+) -> tuple[ColumnPlan, tuple[int, ...]]:
+    """The plan for the inputs, and the shape of a row if they are letters."""
+    columns = _candidates(table, options, labels)
+    _refuse_flaws(name, table, options, columns)
+    letters = letter_columns(table, columns) if options.text is None else {}
+    if letters:
+        others = [j for j in columns if j not in letters]
+        if others:
+            table.notices.append(
+                f"Left out {_names(table, others)}, beside the letters; "
+                "--labels names labels, and --text onehot keeps every column as an input."
+            )
+        return _token_plan(table, letters)
+    text = [j for j in columns if j in table.text]
+    encoded = [j for j in text if options.text == "onehot" or (options.text is None and j in table.nominal)]
+    codes = {j: _one_hot(table.names[j], table.text[j]()) for j in encoded}
+    plan = {j: codes.get(j) for j in columns if j in codes or j not in table.text}
+    if not plan:
+        fix = "check --columns and --drop"
+        if text:
+            fix = f"its text columns are {_names(table, text)}; add --text onehot, or check --sep and --decimal"
+        raise InputError(f"{name} has no column of numbers left: {fix}.")
+    if encoded:
+        size = counted(sum(len(code.names) for code in codes.values()), "column")
+        table.notices.append(f"One-hot encoded {_names(table, encoded)} as {size}; --text drop leaves them out.")
+    dropped = [j for j in text if j not in codes]
+    if dropped:
+        table.notices.append(f"Left out the text in {_names(table, dropped)}; --text onehot or --labels uses it.")
+    return plan, ()

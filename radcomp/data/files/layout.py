@@ -1,0 +1,189 @@
+"""Find the header and the first row of data in a grid of cells as people lay it out: under a title, above units."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from radcomp.core.errors import InputError
+from radcomp.core.sizes import check_table
+from radcomp.data.files.cells import Cell, as_numbers, is_number, is_word, number, spelled
+from radcomp.data.files.options import counted, listed
+
+SAMPLE = 200
+"""The rows from which the layout is told."""
+YEARS = range(1900, 2101)
+STEPS_BESIDE_A_NAME = 3
+STEPS_ALONE = 5
+"""So many evenly spaced whole numbers in the first row may be names, with and without a word beside them."""
+
+
+class Row(NamedTuple):
+    number: int
+    cells: Sequence[Cell]
+
+    @property
+    def filled(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell != ""]
+
+
+class GridLayout(NamedTuple):
+    header: list[str] | None
+    start: int
+    """The index of the first row of data."""
+    width: int
+    notices: list[str]
+    has_row_names: bool = False
+
+
+def usual_width(rows: Sequence[Sequence[Cell]]) -> int:
+    """The length of row that accounts for the most cells."""
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width] > 1 and width > 1, counts[width] * width, -width))
+
+
+def column(rows: Sequence[Row], j: int) -> list[Cell]:
+    return [row.cells[j] if j < len(row.cells) else "" for row in rows]
+
+
+def _step(cells: Sequence[Cell]) -> int | None:
+    """The constant by which the numbers among these cells rise, if they are whole and there is one."""
+    words = [spelled(cell) for cell in cells if is_number(cell)]
+    if not all(re.fullmatch(r"\d{1,7}", word) for word in words):
+        return None
+    steps = {int(b) - int(a) for a, b in pairwise(words)}
+    return steps.pop() if len(steps) == 1 and min(steps) > 0 else None
+
+
+def _has_heading(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the row has words, and none of them comes again in its column."""
+    words = [j for j, cell in enumerate(row.cells) if is_word(cell)]
+    return bool(words) and all(row.cells[j] not in column(below, j) for j in words)
+
+
+def _numbers_are_names(name: str, row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
+    """pandas saves unnamed columns under 0, 1, 2, ...; another run of numbers might be names or data."""
+    cells = [row.cells[j] for j in numeric if j < len(row.cells)]
+    step = _step(cells)
+    if step is None or not below:
+        return False
+    words = [spelled(cell) for cell in cells if is_number(cell)]
+    first = int(words[0])
+    if step == 1 and first == 0:
+        values = (number(cell, ".") or number(cell, ",") or 0 for other in below for cell in other.cells)
+        if len(words) < len(cells) or any(value % 1 for value in values):
+            return True
+    if _has_heading(row, below):
+        is_long = len(words) >= STEPS_BESIDE_A_NAME
+    else:
+        is_long = len(words) >= STEPS_ALONE and step == 1 and first <= 1
+    runs_below = sum(_step(other.cells) is not None for other in below)
+    stands_out = is_long and 2 * runs_below < len(below)
+    if stands_out or (step == 1 and first in YEARS):
+        raise InputError(
+            f"{name}, row {row.number}: {listed(words, 3)} may be names or data; add --header or --no-header."
+        )
+    return False
+
+
+def _is_like_text_below(row: Row, below: Sequence[Row], width: int) -> bool:
+    """Whether most cells come again in their columns, or have the one length of the cells there."""
+    alike = 0
+    for j, cell in enumerate(map(spelled, row.cells[:width])):
+        rest = set(map(spelled, column(below, j)))
+        alike += cell in rest or set(map(len, rest)) == {len(cell)}
+    return 2 * alike > width
+
+
+def _first_data(rows: Sequence[Row], numeric: list[int], width: int) -> int:
+    """The first row that looks like those below it."""
+    for i, row in enumerate(rows):
+        if numeric:
+            cells = [row.cells[j] for j in numeric if j < len(row.cells)]
+            alike = 2 * sum(map(is_number, cells)) > len(numeric)
+        else:
+            alike = _is_like_text_below(row, rows[i + 1 :], width)
+        if alike and 2 * len(row.filled) > max(len(other.filled) for other in rows[i:]):
+            return i
+        if not numeric and len(row.filled) == width:
+            return i + 1
+    return 1 if any(map(is_word, rows[0].cells)) else 0
+
+
+def _uncommented(row: Row, width: int) -> Row:
+    """numpy.savetxt writes its header as a comment. A comment of any other length is a title."""
+    first = str(row.cells[0])
+    if not first.startswith("#") or len(row.cells) == width:
+        return Row(row.number, [first[2:], *row.cells[1:]]) if first.startswith("# ") else row
+    is_header = first == "#" and len(row.cells) == width + 1
+    return Row(row.number, row.cells[1:] if is_header else [" ".join(map(str, row.cells))])
+
+
+def _holds_numbers(cells: Sequence[Cell]) -> bool:
+    filled = sum(is_number(cell) or is_word(cell) for cell in cells)
+    return 2 * sum(map(is_number, cells)) >= max(1, filled)
+
+
+def _has_data(row: Row) -> bool:
+    return any(map(is_number, row.cells))
+
+
+def _starts_with_row_names(body: Sequence[Row], width: int) -> bool:
+    """R writes no name above its row names, which are words, or whole numbers that differ."""
+    if not any(cell != "" for cell in column(body, width - 1)):  # the rows merely end in a separator
+        return False
+    values = as_numbers(column(body, 0), ".")
+    if values is None:
+        return not all(map(is_number, column(body, 0)))
+    return len(set(values)) == len(values) > 1 and all(value.is_integer() for value in values)
+
+
+def layout(name: str, rows: Sequence[Row], header: bool | None) -> GridLayout:
+    """Where the header and the data are, among the first rows that are not empty."""
+    width = usual_width([row.cells for row in rows])
+    check_table(name, (len(rows), width))
+    rows = [_uncommented(row, width) for row in rows]
+    body = rows[len(rows) // 2 :]
+    numeric = [j for j in range(width) if _holds_numbers(column(body, j))]
+    start = _first_data(rows, numeric, width)
+    notices = []
+    most = max(len(row.filled) for row in rows)
+
+    def has_names(row: Row) -> bool:
+        return not numeric or any(is_word(row.cells[j]) for j in numeric if j < len(row.cells))
+
+    def is_units(row: Row) -> bool:
+        """A dash stands for no unit, and a row of them for a rule."""
+        return (has_names(row) and not _has_data(row)) or set(row.filled) == {"-"}
+
+    def is_title(row: Row) -> bool:
+        return len(row.filled) == 1 < most and is_word(row.filled[0]) and (len(row.cells) < width or most > 2)
+
+    above = [
+        i for i in range(start) if has_names(rows[i]) and 2 * len(rows[i].filled) >= most and not is_title(rows[i])
+    ]
+    at = max(above, key=lambda i: len(set(rows[i].filled)), default=None) if header is not False else None
+    if at is None:
+        start = next((i for i in range(start) if not is_title(rows[i])), start)
+        if header:
+            at, start = start, start + 1
+        elif header is None and _numbers_are_names(name, rows[start], rows[start + 1 :], numeric):
+            at, start = start, start + 1
+            notices.append("The first row, 0, 1, ..., was read as names; --no-header reads it as data.")
+        elif header is None:
+            notices.append("Found no header, so the columns are named 1, 2, ...; --header takes names from row 1.")
+    else:
+        if header is None and _has_data(rows[at]):
+            notices.append(f"Row {rows[at].number} was read as names, numbers and all; --no-header reads it as data.")
+        # A row of units goes, but not a row of data that merely has gaps.
+        start = next((i for i in range(at + 1, start) if not is_units(rows[i])), start)
+    skipped = [spelled(rows[i].filled[0]) for i in range(start) if i != at]
+    if skipped:
+        notices.append(f"Left out {counted(len(skipped), 'row')} above the data, starting {listed(skipped, 3)}.")
+    if at is None:
+        return GridLayout(None, start, width, notices)
+    names = [spelled(cell) for cell in rows[at].cells]
+    if len(names) == width - 1 and _starts_with_row_names(rows[start:], width):
+        return GridLayout(["", *names], start, width, notices, has_row_names=True)
+    return GridLayout(names, start, len(names), notices)

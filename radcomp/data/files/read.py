@@ -1,0 +1,126 @@
+"""Read a user's file: source → table → a plan for its columns → arrays."""
+
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from gzip import BadGzipFile
+from typing import Any
+
+from radcomp.core.errors import InputError
+from radcomp.data.files import arff, delimited, libsvm, numpy_files, parquet, workbook
+from radcomp.data.files.dataset import Dataset, from_table
+from radcomp.data.files.formats import format_of
+from radcomp.data.files.options import Options
+from radcomp.data.files.source import Source
+from radcomp.data.files.table import BadRow, SourceTable
+
+READERS: dict[str, Callable[[Source], SourceTable]] = {
+    "csv": delimited.read,
+    "tsv": delimited.read,
+    "arff": arff.read,
+    "libsvm": libsvm.read,
+    "parquet": parquet.read,
+    "xlsx": workbook.read,
+    "npy": numpy_files.read_npy,
+    "npz": numpy_files.read_npz,
+}
+ONLY_FOR = {
+    "sep": ("csv", "tsv"),
+    "decimal": ("csv", "tsv", "xlsx"),
+    "header": ("csv", "tsv", "xlsx"),
+    "encoding": ("csv", "tsv", "arff", "libsvm"),
+    "sheet": ("xlsx",),
+    "key": ("npz",),
+}
+
+
+def check_applicable(name: str, kind: str, options: Options) -> None:
+    for option, kinds in ONLY_FOR.items():
+        if getattr(options, option) is not None and kind not in kinds:
+            raise InputError(f"--{option} does not apply to {name}, which is read as {kind}; drop it.")
+
+
+@contextmanager
+def _clear_errors(path: str | os.PathLike[str], encoding: str | None) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text; name its encoding with --encoding "
+            "(latin-1 takes any byte), or save the data as CSV, Parquet or npy."
+        ) from None
+    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, BadGzipFile, NotImplementedError) as error:
+        raise InputError(f"{path} is damaged or cut short ({error}); save or fetch it again.") from None
+
+
+def _table(source: Source, kind: str) -> SourceTable:
+    table = READERS[kind](source)
+    table.notices[:0] = source.notices
+    return table
+
+
+def _above(source: Source, kind: str, fault: BadRow, wanted: int) -> Dataset:
+    """The rows above a bad one, if they are all that ``--rows`` asks for."""
+    source.last_row = fault.number - 1
+    try:
+        table = _table(source, kind)
+        if table.rows < wanted:
+            raise fault
+        table.notices.append(f"Stopped at row {fault.number}, which is unlike those above it, and past --rows.")
+        return from_table(source.name, table, source.options)
+    except BadRow as earlier:
+        if not wanted < earlier.number < fault.number:
+            raise
+        return _above(source, kind, earlier, wanted)
+    except InputError:
+        if fault.number <= wanted + 1:  # too little is left to be a table
+            raise fault from None
+        raise
+
+
+def read_beside(path: str, name: str) -> Dataset:
+    """An array that goes with the data, such as its mask. An npz file gives the array called ``name``."""
+    with _clear_errors(path, None):
+        source = Source(path, Options())
+        kind = format_of(source)
+        table = numpy_files.read_named(source, name) if kind == "npz" else _table(source, kind)
+        return from_table(source.name, table, source.options, review=False)
+
+
+def read(path: str | os.PathLike[str], **options: Any) -> Dataset:
+    """Read a CSV, TSV, ARFF, libsvm, Parquet, xlsx, npy or npz file, or standard input if ``path`` is "-".
+
+    The format, compression, encoding, separator, decimal mark and header are told from the content. Nothing is
+    printed: the result's ``notices`` name the inputs, list what was left out or guessed, and warn about a column
+    that looks like an id or a label, or that dwarfs the others. Messages name options as flags (--sep).
+
+    Args:
+        columns, drop, labels: the inputs, the columns to leave out, and the labels. Each is a list of names, or a
+            string of names, positions from 1, ranges and patterns: "age,3-7,pixel*", "last:6".
+        rows: use only this many rows, from the top.
+        tokens: cut each row into this many tokens of equal size.
+        text: "drop" or "onehot", for all text columns. By default, letters become tokens, ARFF's nominal attributes
+            are one-hot encoded, and other text is left out.
+        missing: "drop" the rows with a missing value, or fill in the "mean". By default one is an error.
+        sep, decimal, header, encoding, format: what is otherwise told from the content.
+        sheet, key: the sheet of a workbook, and the array of an npz file.
+    """
+    known = [field.name for field in fields(Options)]
+    unknown = sorted(set(options) - set(known))
+    if unknown:
+        raise InputError(f"read has no option {unknown[0]!r}; choose from {', '.join(known)}.")
+    chosen = Options(**options)
+    with _clear_errors(path, chosen.encoding):
+        source = Source(path, chosen)
+        kind = format_of(source)
+        check_applicable(source.name, kind, chosen)
+        try:
+            return from_table(source.name, _table(source, kind), chosen)
+        except BadRow as fault:
+            if chosen.rows is None or fault.number <= chosen.rows:
+                raise
+            return _above(source, kind, fault, chosen.rows)

@@ -1,0 +1,80 @@
+"""A file or standard input: its bytes, unpacked if they are compressed, and its text."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any
+
+from radcomp.core.errors import InputError
+from radcomp.data.files.encoding import encoding_of
+from radcomp.data.files.options import Options
+
+UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
+
+
+def require(module: str, what: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise InputError(f'{what} needs {package}; install it with `pip install ".[files]"` in a clone.') from None
+
+
+class Source:
+    """Can be opened many times, so a pipe is kept in memory."""
+
+    def __init__(self, path: str | os.PathLike[str], options: Options) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"path is of type {type(path).__name__}; give the path of a file, or '-'.")
+        self.path = Path(path).expanduser()
+        self.options = options
+        self.content: bytes | None = None
+        self.name = "standard input" if path == "-" else str(path)
+        if path == "-":
+            self.content = sys.stdin.buffer.read()
+        elif self.path.is_dir() or not self.path.exists():
+            raise InputError(f"{self.name} is a folder, or there is no such file; give the path of a file.")
+        elif not self.path.is_file():
+            self.content = self.path.read_bytes()
+        self.unpack: Any = None
+        start = self.head(16)
+        self.unpack = next((unpack for magic, unpack in UNPACKERS.items() if re.match(magic, start)), None)
+        self.notices: list[str] = []
+        self.last_row: int | None = None
+        """Where a reader of rows is to stop, as an editor or a spreadsheet numbers them."""
+
+    @property
+    def is_plain_file(self) -> bool:
+        return self.content is None and self.unpack is None
+
+    def open(self) -> IO[bytes]:
+        if self.unpack:
+            return self.unpack(self.path if self.content is None else io.BytesIO(self.content))
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+
+    def head(self, size: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    @cached_property
+    def encoding(self) -> str:
+        if self.options.encoding:
+            return self.options.encoding
+        with self.open() as stream:
+            encoding = encoding_of(stream)
+        if encoding == "cp1252":
+            self.notices.append("The text is not UTF-8, and was read as Windows-1252; --encoding names another.")
+        return encoding
+
+    def text(self) -> IO[str]:
+        """Every kind of line end reads as a newline. A byte that is not valid raises UnicodeError."""
+        is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
+        return io.TextIOWrapper(self.open(), "utf-8-sig" if is_utf8 else self.encoding)

@@ -1,0 +1,93 @@
+"""What every format is read into: named columns whose values come in blocks, so that a large file is held once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+
+BLOCK_ENTRIES = 2**19
+
+
+class BadRow(InputError):
+    """A fault in one row of a file, which does not matter if ``--rows`` ends above it."""
+
+    def __init__(self, message: str, number: int = 0) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+class Flaw(NamedTuple):
+    """Why a column cannot be used as numbers."""
+
+    message: str
+    row: int = 0
+    """The number of the first row at fault; 0 if the whole column is."""
+
+
+def block_rows(columns: int) -> int:
+    """The rows in a block of about 4 MB."""
+    return max(1, BLOCK_ENTRIES // max(1, columns))
+
+
+@dataclass
+class SourceTable:
+    names: list[str]
+    rows: int
+    blocks: Callable[[Sequence[int]], Iterator[Array]]
+    """Successive float64 rows of the given columns. A missing cell is NaN, and text is an index into its levels."""
+    text: dict[int, Callable[[], list[str]]] = field(default_factory=dict)
+    """The levels of each text column, on demand."""
+    nominal: set[int] = field(default_factory=set)
+    """Columns that the file declares to be categories."""
+    flaws: dict[int, Flaw] = field(default_factory=dict)
+    """Text columns that seem meant as numbers, with the error to give if one is used."""
+    unused: dict[int, str] = field(default_factory=dict)
+    """Columns that are left out unless asked for, with the reason."""
+    labels: list[int] = field(default_factory=list)
+    """The columns that the file itself marks as labels."""
+    labels_in_doubt: bool = False
+    """Whether the columns may have moved since they were marked."""
+    shape: tuple[int, ...] = ()
+    """The shape of one row, if the file holds an array of more than two axes."""
+    row_numbers: Sequence[int] | None = None
+    """Where each row is in the file, if that is not simply its position."""
+    owners: Sequence[str] | None = None
+    """If the file is stored by columns, the stored column that holds each, so that few need be open at once."""
+    notices: list[str] = field(default_factory=list)
+
+    def place(self, row: int, column: int) -> str:
+        number = row + 1 if self.row_numbers is None else self.row_numbers[row]
+        return f"row {number}, column {self.names[column]!r}"
+
+    def set_levels(self, column: int, levels: list[str]) -> None:
+        self.text[column] = lambda: levels
+
+
+def positions(count: int) -> list[str]:
+    """The names of columns that have none."""
+    return [str(j) for j in range(1, count + 1)]
+
+
+def of_arrays(names: list[str], parts: Sequence[Array]) -> SourceTable:
+    """A table of vectors and matrices (dense, mapped or CSR) of equal length, side by side."""
+    parts = [part[:, None] if part.ndim == 1 else part for part in parts]
+    starts = np.cumsum([0, *(part.shape[1] for part in parts)])
+    rows = parts[0].shape[0]
+
+    def blocks(columns: Sequence[int]) -> Iterator[Array]:
+        wanted = np.asarray(columns)
+        owners = np.searchsorted(starts, wanted, side="right") - 1
+        places = {owner: np.flatnonzero(owners == owner) for owner in np.unique(owners)}
+        step = block_rows(len(wanted))
+        for start in range(0, rows, step):
+            block = np.empty((min(step, rows - start), len(wanted)))
+            for owner, at in places.items():
+                piece = parts[owner][start : start + step][:, wanted[at] - starts[owner]]
+                block[:, at] = piece.toarray() if hasattr(piece, "toarray") else piece
+            yield block
+
+    return SourceTable(names, rows, blocks)

@@ -1,1 +1,0 @@
-"""The one driver, and its result."""

@@ -1,0 +1,54 @@
+"""A sweep's figures as files. No display is needed."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from radcomp.plots import style
+from radcomp.plots.sweeps import bound_names, settings, sweep, tightness, under_test
+
+FORMATS = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+"""Each with the metadata that keeps the time of writing out of the file."""
+
+
+def _stem(name: str, taken: set[str]) -> str:
+    """A file name that stays in its folder, and differs from the others even where case is ignored."""
+    stem = base = re.sub(r"[^A-Za-z0-9_]+", "-", name)[:80].strip("-")
+    copy = 1
+    while stem.lower() in taken:
+        copy += 1
+        stem = f"{base}-{copy}"
+    taken.add(stem.lower())
+    return stem
+
+
+def _figures(frame: pd.DataFrame) -> Iterator[tuple[str, Axes]]:
+    varied = settings(frame)
+    alone = [name for name in frame.columns[:1] if name != "mean"]
+    for name in varied or alone:
+        yield f"sweep-{name}", sweep(frame, name, ax=style.blank())
+    if len(varied) == 2 and bound_names(frame):
+        yield "tightness", tightness(frame, ax=style.blank())
+        for bound in under_test(frame):
+            yield f"tightness-{bound}", tightness(frame, bound, ax=style.blank())
+    elif bound_names(frame):
+        for pair in combinations(varied, 2):
+            yield f"tightness-{pair[0]}-{pair[1]}", tightness(frame, over=pair, ax=style.blank())
+
+
+def save_sweep_figures(frame: pd.DataFrame, folder: str | os.PathLike[str]) -> list[Path]:
+    """Write a plot against each swept setting and a heat map for each pair, as PNG, SVG and PDF."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    paths: list[Path] = []
+    taken: set[str] = set()
+    for name, ax in _figures(frame):
+        stem = _stem(name, taken)
+        for suffix, metadata in FORMATS.items():
+            paths.append(Path(folder, f"{stem}.{suffix}"))
+            ax.figure.figure.savefig(paths[-1], dpi=200, metadata=metadata, bbox_inches="tight")
+    return paths

@@ -1,1 +1,0 @@
-"""Tables for people and JSON for programs."""

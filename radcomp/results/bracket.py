@@ -1,0 +1,150 @@
+"""The numbers that follow from the record of a run: the estimate, its bracket, the bounds and their verdicts."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+from radcomp.bounds import Bound, Bounds
+from radcomp.classes.base import FunctionClass
+from radcomp.core.arrays import Array
+from radcomp.core.search import Symptom
+from radcomp.runs import limits
+from radcomp.runs.record import Record
+
+STILL_GAINING = 0.003
+FAR_AHEAD = 0.1
+SUMMARY = ("estimate", "estimate_stderr", "mean", "stderr", "lower", "upper")
+
+
+def alarms(record: Record, bounds: Bounds) -> list[str]:
+    """The warning to give if a proved bound is refuted, or none."""
+    broken = [bound.name for bound in bounds if bound.proved and bound.refuted]
+    if not broken:
+        return []
+    excuse = {
+        "random": f"Chance does this with probability at most {1 - record.job.confidence:.2g}; try another seed.",
+        "given": "Signs that are not independent and uniform can do this.",
+        "enumerated": "There is no sampling error here.",
+    }[record.job.source]
+    return [
+        f"THE LOWER LIMIT EXCEEDS A PROVED BOUND ({', '.join(broken)}). {excuse} "
+        "If it stands, a proof or radcomp itself is wrong: please report it."
+    ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bracket:
+    """The part of an ``Estimate`` that only reads its record."""
+
+    record: Record
+    """For radcomp's own use: it is no part of the public interface."""
+
+    @property
+    def function_class(self) -> FunctionClass:
+        return self.record.job.function_class
+
+    @property
+    def x(self) -> Array:
+        return self.record.job.x
+
+    @property
+    def confidence(self) -> float:
+        """The level at which ``lower`` and ``upper`` each hold."""
+        return self.record.job.confidence
+
+    @property
+    def solver(self) -> str:
+        return self.record.draws.solver
+
+    @property
+    def values(self) -> Array:
+        """For each draw, the best (1/n) Σ εᵢf(xᵢ) found, evaluated in float64."""
+        return self.record.draws.values
+
+    @property
+    def draws(self) -> int:
+        return len(self.record.draws)
+
+    @property
+    def exact(self) -> bool:
+        """Whether every value is known to be its supremum."""
+        return bool(self.record.draws.exact.all())
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether the draws are all the sign vectors, so that there is no sampling error."""
+        return self.record.job.source == "enumerated"
+
+    @property
+    def estimate(self) -> float:
+        """The estimate of the complexity: the mean of each value less the correlation of the fixed member f₀.
+
+        That correlation has mean 0 over all signs, so leaving it out only removes noise. It is a lower estimate
+        unless ``exact``.
+        """
+        return max(self.mean if self.exhaustive else float(self.record.draws.excess.mean()), 0.0)
+
+    @property
+    def estimate_stderr(self) -> float:
+        """The standard error of ``estimate``. It says nothing about what a search missed."""
+        return self._standard_error(self.record.draws.excess)
+
+    @property
+    def mean(self) -> float:
+        """The plain mean of ``values``. It is noisier than ``estimate`` where f₀ is not 0, and may be negative."""
+        return float(self.values.mean())
+
+    @property
+    def stderr(self) -> float:
+        """The standard error of ``mean``."""
+        return self._standard_error(self.values)
+
+    def _standard_error(self, values: Array) -> float:
+        if self.exhaustive:
+            return 0.0
+        if self.draws == 1:
+            return math.inf
+        scale = float(abs(values).max()) or 1.0  # squares are safe at unit scale
+        return scale * float((values / scale).std(ddof=1)) / math.sqrt(self.draws)
+
+    @cached_property
+    def lower(self) -> float:
+        """The complexity is at least this, at the stated confidence, however weak the search was."""
+        return limits.lower(self.record)
+
+    @cached_property
+    def upper(self) -> float:
+        """The least proved bound or upper confidence limit, and infinity if there is none."""
+        proved, limit = self.bounds.least_proved.value, limits.upper_limit(self.record)
+        return limit if self.exhaustive and self.exact else min(proved, limit)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """All bounds that apply, the least first, each with its verdict. ``least_proved`` picks the best true one."""
+        bounds = list(limits.built_in_bounds(self.record.job))
+        taken = {bound.name for bound in bounds}
+        for name, value in self.record.job.claims.items():
+            bounds.append(Bound(f"{name} (yours)" if name in taken else name, value, proved=False))
+        judged = Bounds(bound.judged(self.lower) for bound in sorted(bounds, key=lambda bound: bound.value))
+        for text in alarms(self.record, judged):
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
+        return judged
+
+    @property
+    def diagnostics(self) -> tuple[str, ...]:
+        """Signs that the search or the sampling is unfinished. ``lower`` is valid all the same."""
+        symptoms, found = self.record.draws.symptoms[~self.record.draws.exact], []
+        gain, _, flat, non_finite = symptoms.sum(0) / self.draws
+        if non_finite:
+            found.append(f"In {non_finite:.0%} of the draws the search met non-finite outputs or gradients.")
+        if flat > 0.5 and self.upper > 0:
+            found.append(f"In {flat:.0%} of the draws all gradients were zero, so only the starting points were tried.")
+        if gain > STILL_GAINING:
+            found.append(f"The search was still improving ({gain:.1%} in its last steps); raise the effort.")
+        if (share := (symptoms[:, Symptom.LEAD] > FAR_AHEAD).sum() / self.draws) > 0.25:
+            found.append(f"In {share:.0%} of the draws one start was far ahead of the rest; raise the effort.")
+        rtol = self.record.job.rtol
+        if rtol and not limits.meets_rtol(self.record):
+            found.append(f"The limit is not within {rtol:.3g} of the mean after {self.draws} draws; allow more draws.")
+        return tuple(found)

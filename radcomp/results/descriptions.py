@@ -1,0 +1,104 @@
+"""What a table says about a class: the quantities that decide its result, and what can and cannot change it."""
+
+import math
+
+import numpy as np
+
+from radcomp.adapters.model import Model
+from radcomp.adapters.stored_model import StoredModel
+from radcomp.classes.base import FunctionClass
+from radcomp.classes.embedding import Embedding
+from radcomp.classes.finite import Finite
+from radcomp.classes.fnn import FNN
+from radcomp.classes.headed import Headed
+from radcomp.classes.hypernetwork import Hypernetwork
+from radcomp.classes.kernel import Kernel
+from radcomp.classes.losses import Loss, RankingLoss
+from radcomp.classes.projection import Projection
+from radcomp.classes.transformer import Transformer
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.document import Fact
+
+LOWER_LIMIT_ONLY = "No upper bound is known for your own model, so this result is a lower limit only."
+CASTS_LOWER = "The model computes below float64 in places, so its values are only as precise as that."
+
+
+def _radius(cls: FunctionClass, x: Array) -> Fact:
+    return Fact("R", cls.radius(x), f"largest norm of a {'token' if cls.takes_tokens else 'row'}")
+
+
+def _headed_facts(cls: Headed, x: Array) -> list[Fact]:
+    features = Fact("A", float(cls.feature_bound(cls.radius(x))), "bound on the norm of the features under the head")
+    found = [_radius(cls, x), features]
+    match cls:
+        case Transformer():
+            found.append(Fact("B_WQK·R²", cls.qk_bound * cls.radius(x) ** 2, "bound on the attention logits"))
+        case Embedding():
+            found.append(Fact("C", cls.reach, "bound on the norm of the embedding"))
+        case Hypernetwork():
+            found.append(Fact("R_z", float(row_norms(cls.z).max()), "largest norm of a requirement"))
+    return found
+
+
+def _loss_facts(cls: Loss, x: Array) -> list[Fact]:
+    found = [*facts(cls.base, x), Fact("M", cls.loss_bound(cls.radius(x)), "largest loss")]
+    if isinstance(cls, RankingLoss):
+        counts, n = (cls.labels > 0).sum(0), len(x)
+        found += [
+            Fact("pairs", cls.sign_shape(x)[0], f"disjoint pairs for label {cls.label}: the number of signs"),
+            Fact("s₀", float(np.minimum(counts, n - counts).min()), "fewest pairs of any label (plug-in value)"),
+            Fact("q", float(counts.sum() / n), "sum of the label frequencies (plug-in value)"),
+        ]
+    return found
+
+
+def facts(cls: FunctionClass, x: Array) -> list[Fact]:
+    """A class that is not named here gets only R."""
+    match cls:
+        case Headed():
+            return _headed_facts(cls, x)
+        case Loss():
+            return _loss_facts(cls, x)
+        case Projection():
+            return facts(cls.base, x)
+        case Finite():
+            return [Fact("functions", x.shape[1], "one for each column")]
+        case Kernel():
+            features = Fact("A", math.sqrt(cls.diagonal(x).max()), "largest √k(x, x)")
+            return [features] if cls.kernel == "precomputed" else [_radius(cls, x), features]
+        case Model():
+            count = sum(math.prod(block.shape) for block in cls.layout.values() if block.radius)
+            free = Fact("parameters", count, "that may move")
+            return [free] if x.dtype.names else [Fact("R", cls.radius(x), "largest norm of an example"), free]
+        case StoredModel():
+            return []
+    return [_radius(cls, x)]
+
+
+def _network_notes(net: FNN) -> list[str]:
+    found = []
+    if net.ends_in_one_neuron:
+        which = "Width" if net.depth == 1 else "The width of the last hidden layer"
+        found.append(f"{which} cannot matter here: one neuron attains the supremum.")
+    if net.plain and net.depth > 2:
+        found.append(
+            "The search uses the first 1 + effort layers, as more rarely help; the upper bounds cover them all."
+        )
+    return found
+
+
+def notes(cls: FunctionClass, x: Array) -> list[str]:
+    """Sentences on what can and cannot change the result."""
+    match cls:
+        case FNN():
+            return _network_notes(cls)
+        case Transformer() if cls.sigma.homogeneous:
+            return ["Width cannot matter here: one hidden neuron attains the supremum."]
+        case Embedding():
+            return notes(cls.base, x)
+        case Projection() if cls.targets == 1 or cls.heads in ("joint", cls.trunk):
+            return notes(cls.base, x)
+        case Model() | StoredModel():
+            casts_lower = cls.casts_lower(x) if isinstance(cls, Model) else cls.casts_lower
+            return [LOWER_LIMIT_ONLY, CASTS_LOWER] if casts_lower else [LOWER_LIMIT_ONLY]
+    return []

@@ -1,0 +1,147 @@
+"""``estimate``: check what the caller asks for, and hand it to the driver."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from radcomp.classes.base import FunctionClass, check_class
+from radcomp.classes.settings import check_range
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_count
+from radcomp.data.convert import as_signs
+from radcomp.results.result import Estimate
+from radcomp.results.resuming import Destination, ResumableRun
+from radcomp.runs.driver import Progress, run
+from radcomp.runs.job import MOST_DRAWS, MOST_ENUMERATED, Job
+
+DRAWS, DRAWS_UNDER_RTOL = 256, 16384
+
+BoundFunction = Callable[[Any, Array], float]
+
+
+def claimed(name: str, formula: BoundFunction, function_class: FunctionClass, x: Array) -> float:
+    """The value of a caller's own bound."""
+    if not callable(formula):
+        raise InputError(f"the bound {name!r} is {formula!r}; give a function of the class and the data.")
+    answer = formula(function_class, x)
+    try:
+        value = float(answer)
+    except (TypeError, ValueError):
+        value = math.nan
+    if math.isnan(value):
+        raise InputError(f"the bound {name!r} returned {answer!r}; make it return one number.")
+    return value
+
+
+def _source(size: int, draws: int, exhaustive: bool | None, *, given: bool, fresh: bool) -> str:
+    """By default all sign vectors are used if they are no more than the draws, and nothing needs ``fresh`` ones."""
+    if exhaustive and given:
+        raise InputError("exhaustive cannot be combined with signs; drop one of them.")
+    if given:
+        return "given"
+    if exhaustive is None:
+        exhaustive = not fresh and size <= MOST_ENUMERATED and 2**size <= draws
+    return "enumerated" if exhaustive else "random"
+
+
+def planned(
+    job: Job,
+    draws: int | None,
+    bounds: Mapping[str, BoundFunction] | None,
+    exhaustive: bool | None = None,
+) -> tuple[Job, int]:
+    """A job as the caller gave it, with its data and signs checked and its claims evaluated; and its most draws."""
+    function_class = job.function_class
+    check_class(function_class)
+    x = function_class.check(job.x)
+    check_range(function_class, function_class.radius(x))
+    shape = function_class.sign_shape(x)
+    given = None if job.given is None else as_signs(job.given, shape)
+    if given is not None and draws not in (None, len(given)):
+        raise InputError(f"draws is {draws}, but signs holds {len(given)}; drop draws, or slice signs.")
+    if draws is None:
+        draws = DRAWS_UNDER_RTOL if job.rtol else DRAWS
+    draws = check_count("draws", draws, most=MOST_DRAWS)
+    source = _source(math.prod(shape), draws, exhaustive, given=given is not None, fresh=bool(job.rtol or job.gaussian))
+    if job.effort != 1 and not isinstance(job.solver, str):
+        raise InputError("effort applies to the default solver only; set the steps and starts of your own solver.")
+    if not isinstance(bounds, Mapping | None):
+        raise InputError("bounds must map names to functions, as in bounds={'mine': lambda cls, x: ...}.")
+    claims = {str(name): claimed(name, formula, function_class, x) for name, formula in (bounds or {}).items()}
+    job = replace(job, x=x, source=source, given=given, claims=claims)
+    job.check()
+    if given is not None:
+        return job, len(given)
+    return job, 2**job.size if source == "enumerated" else draws
+
+
+def estimate(
+    function_class: FunctionClass,
+    x: Any,
+    *,
+    draws: int | None = None,
+    seed: int = 0,
+    confidence: float = 0.95,
+    signs: Any = None,
+    rtol: float | None = None,
+    exhaustive: bool | None = None,
+    effort: float = 1.0,
+    solver: Any = "auto",
+    gaussian: bool = False,
+    absolute: bool = False,
+    bounds: Mapping[str, BoundFunction] | None = None,
+    chunk: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Estimate:
+    """Bracket the empirical Rademacher complexity E sup_f (1/n) Σ εᵢf(xᵢ) of a class on the data ``x``.
+
+    Args:
+        function_class: What to maximise over, such as ``FNN((64, 64))``.
+        x: The data, used as given.
+        draws: How many sign vectors to draw, 256 by default. With ``rtol`` it is the cap, 16384 by default.
+        seed: Draw i's signs and starting points depend only on this and on i.
+        confidence: The level at which ``lower`` and ``upper`` each hold.
+        signs: Your own signs, (draws, n) or (draws, n, c). The limits assume they are independent and uniform.
+        rtol: Draw until ``lower`` is within this share of the mean.
+        exhaustive: Whether to go through all sign vectors. By default, yes if there are no more than ``draws``.
+        effort: A multiple of the default search's work.
+        solver: "auto"; "exact" to refuse anything less; "search" to skip the exact methods for ReLU layers; or a
+            ``ProjectedAscent`` or bare optax optimiser.
+        gaussian: Use standard normal numbers in place of signs.
+        absolute: Maximise the absolute value of the correlation.
+        bounds: Your own bounds by name, each a function of the class and the data that gives a number.
+        chunk: How many draws are held in memory at once. It changes no sign.
+        out: A result file. Finished chunks are kept beside it, and the same call resumes after an interruption.
+        progress: Called with the draws done and the total after each chunk.
+
+    Returns:
+        The ``Estimate``: its bracket is ``lower`` to ``upper``, and printing it gives a table.
+
+    Example:
+        >>> x, labels = rc.digits()
+        >>> print(rc.estimate(rc.FNN((64, 64)), x / 128))
+    """
+    asked = Job(
+        function_class,
+        x,
+        given=signs,
+        seed=seed,
+        gaussian=gaussian,
+        absolute=absolute,
+        confidence=confidence,
+        solver="auto" if solver is None else solver,
+        effort=effort,
+        rtol=rtol,
+    )
+    job, total = planned(asked, draws, bounds, exhaustive)
+    chunk = None if chunk is None else check_count("chunk", chunk)
+    if out is None:
+        return Estimate(run(job, total, chunk=chunk, progress=progress))
+    if not isinstance(job.solver, str):
+        raise InputError("out cannot tell your own solver's runs apart to resume them; use the result's save method.")
+    destination = out if isinstance(out, Destination) else Destination(Path(out))
+    return ResumableRun(destination, job, total).run(chunk=chunk, progress=progress)

@@ -1,0 +1,86 @@
+"""The result of an estimate."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+from radcomp.adapters.model import Model
+from radcomp.core.arrays import Array
+from radcomp.core.document import Displayed, Document
+from radcomp.core.errors import InputError, check_count
+from radcomp.core.witness import take
+from radcomp.results.bracket import SUMMARY, Bracket
+from radcomp.results.table import document
+from radcomp.runs import limits
+from radcomp.storage import results
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(Bracket, Displayed):
+    """A bracket ``lower`` ≤ complexity ≤ ``upper``, and the draws behind it. Made by ``estimate`` or ``load``.
+
+    Limits and bounds are computed on first use. Printing it, or showing it in a notebook, gives a table.
+    """
+
+    def signs(self, i: int) -> Array:
+        """The signs of draw ``i``."""
+        return self.record.job.signs([self.record.draws.number(i)])[0]
+
+    def witness(self, i: int) -> Any:
+        """NumPy float64 parameters of the declared class that attain ``values[i]``."""
+        return self.function_class.witness(take(self.record.draws.weights, self.record.draws.number(i)), self.x)
+
+    def with_confidence(self, confidence: float) -> "Estimate":
+        """The same draws, read at another level."""
+        job = replace(self.record.job, confidence=confidence)
+        return Estimate(replace(self.record, job=job))
+
+    def extend(self, draws: int) -> "Estimate":
+        """A new estimate with this many more draws. Only those are solved."""
+        from radcomp.runs.driver import run
+
+        if self.record.job.source != "random":
+            raise InputError(f"these signs were {self.record.job.source}, so there are no more to draw.")
+        total = self.draws + check_count("draws", draws)
+        return Estimate(run(replace(self.record.job, rtol=None), total, [self.record.draws], fixed=False))
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
+        """Write a result file, atomically. With ``data=False`` it holds only the hash of the data."""
+        save(self, path, data=data)
+
+    def _document(self) -> Document:
+        return document(self)
+
+
+def save(est: Estimate, path: results.Location, *, data: bool = True, **extra: Any) -> None:
+    """``extra`` holds more entries for the header."""
+    summary = {name: getattr(est, name) for name in SUMMARY}
+    conclusions = results.Conclusions(summary, est.bounds, limits.LOWER_METHOD)
+    results.save(path, est.record, conclusions, data=data, **extra)
+
+
+def load(path: results.Location, *, data: Any = None, model: Model | None = None) -> Estimate:
+    """Open a result file of this or any earlier release. Use ``verify`` to check it.
+
+    Args:
+        path: The file.
+        data: The data, for a file that holds only its hash.
+        model: The ``Model`` that was measured. With it the result can be extended, and gives witnesses as pytrees;
+            without, it gives their leaves by path.
+
+    Returns:
+        The stored draws, with today's limits and bounds.
+    """
+    stored = results.read(path)
+    record = stored.with_data(data)
+    if not stored.holds(record.job.x):
+        raise InputError(f"the data does not match the hash in {path}; give the very data that was measured.")
+    try:
+        record.check()
+    except InputError as error:
+        raise InputError(f"{path} was altered or damaged ({error}) Copy it again, or repeat the run.") from None
+    if model is None:
+        return Estimate(record)
+    if not results.is_model_of(record.job, model):
+        raise InputError(f"model differs from the one in {path} in its leaves or constraints; give the very same one.")
+    return Estimate(replace(record, job=replace(record.job, function_class=model)))

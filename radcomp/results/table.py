@@ -1,0 +1,91 @@
+"""One estimate, as a table and as JSON."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from radcomp.core.document import Alert, Document, Table, number, percent, ratio, verdict
+from radcomp.results.bracket import SUMMARY, Bracket, alarms
+from radcomp.results.descriptions import facts, notes
+
+
+def _meanings(est: Bracket) -> tuple[str, str, str]:
+    """What kind of number the mean, the lower end and the upper end are."""
+    level = percent(est.confidence)
+    values = "exact suprema" if est.exact else "best values found"
+    if est.record.draws.baselines.any() and not est.exhaustive:
+        values += ", less f₀'s correlation,"
+    if est.exhaustive:
+        mean = f"{'exact' if est.exact else 'lower estimate'}: mean of the {values} for all {est.draws} sign vectors"
+        lower = "the complexity is at least this, with no sampling error"
+    else:
+        mean = f"{'sampled' if est.exact else 'lower estimate'}: mean of the {values} for {est.draws} draws"
+        lower = f"confidence limit: the complexity is at least this, at {level}"
+    least = next((bound for bound in est.bounds if bound.proved and bound.value == est.upper), None)
+    if est.exhaustive and est.exact:
+        return mean, "exact", "exact"
+    if least:
+        return mean, lower, f"proved bound: {least.name}"
+    limit = f"confidence limit: the complexity is at most this, at {level}"
+    return mean, lower, limit if math.isfinite(est.upper) else "none is known, so this is a lower limit only"
+
+
+def _summary(est: Bracket, total_rows: int | None) -> Table:
+    n, (mean, lower, upper) = len(est.x), _meanings(est)
+    size = " × ".join(map(str, est.x.shape[1:]))
+    return Table(
+        ("quantity", "value", "what it is"),
+        [
+            ("estimate", number(est.estimate), mean),
+            ("standard error", number(est.estimate_stderr), "of that mean"),
+            ("lower", number(est.lower), lower),
+            ("upper", number(est.upper), upper),
+            ("upper ÷ lower", ratio(est.upper, est.lower), "the width of the bracket"),
+            ("rows", f"{n} of {total_rows or n}", f"n, each of size {size}" if size else "n"),
+            *[(symbol, number(value), meaning) for symbol, value, meaning in facts(est.function_class, est.x)],
+        ],
+    )
+
+
+def _comparison(est: Bracket) -> list[Table | str]:
+    rows = [
+        (b.name, number(b.value), ratio(b.value, est.estimate), verdict(refuted=b.refuted, proved=b.proved))
+        for b in est.bounds
+    ]
+    parts: list[Table | str] = [Table(("bound", "value", "÷ estimate", "verdict"), rows)] if rows else []
+    parts += map(Alert, alarms(est.record, est.bounds))
+    for bound in est.bounds:
+        if bound.refuted and not bound.proved:
+            formula = f", {bound.formula}," if bound.formula else ""
+            parts.append(f"{bound.name}{formula} is below the lower limit. {bound.caveat}".rstrip())
+    if any(not (b.proved or b.refuted) for b in est.bounds):
+        parts.append(
+            '"Not refuted" marks a claim with no proof for these settings. A search cannot show that it holds.'
+        )
+    return parts
+
+
+def _notes(est: Bracket) -> list[str]:
+    own = ["The limits assume that your signs are independent and uniform."] if est.record.job.source == "given" else []
+    return [*own, *notes(est.function_class, est.x)]
+
+
+def document(est: Bracket, total_rows: int | None = None) -> Document:
+    measure = est.record.job.measure
+    closing = [*_notes(est), f"Solver: {est.solver}.", *map(Alert, est.diagnostics)]
+    return Document(f"{measure} of {est.function_class!r}", [_summary(est, total_rows), *_comparison(est), *closing])
+
+
+def as_json(est: Bracket) -> dict[str, Any]:
+    return {
+        "class": repr(est.function_class),
+        "n": len(est.x),
+        "d": est.x.shape[-1],
+        "facts": {symbol: value for symbol, value, _ in facts(est.function_class, est.x)},
+        **{name: getattr(est.record.job, name) for name in ("seed", "gaussian", "absolute", "confidence", "effort")},
+        **{name: getattr(est, name) for name in ("draws", "exact", "exhaustive", "solver", "diagnostics")},
+        **{name: getattr(est, name) for name in SUMMARY},
+        "notes": _notes(est),
+        "bounds": [asdict(bound) for bound in est.bounds],
+        "values": est.values.tolist(),
+    }

@@ -1,0 +1,141 @@
+"""Re-check a result file from its witnesses, with NumPy alone."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from radcomp.adapters.model import Model
+from radcomp.adapters.stored_model import StoredModel
+from radcomp.bounds import Bound
+from radcomp.checker.witnesses import ROUNDING, WitnessCheck, closed_form, differs
+from radcomp.core.document import Alert, Displayed, Document
+from radcomp.core.errors import InputError
+from radcomp.results.result import Estimate
+from radcomp.runs import limits
+from radcomp.storage.archive import Location
+from radcomp.storage.results import Conclusions, Stored, is_model_of, read
+
+BOUND_RTOL = 1e-6
+"""Bounds rest on eigenvalues and bisections, whose last digits differ between machines."""
+MOST_LISTED = 10
+NEEDS_CODE = (
+    "Unchecked: that each witness attains its value, on which the limit and the verdicts rest.",
+    "Unchecked: the correlations of the fixed member f₀. Both need the model's code: call rc.verify(file, model=...).",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Verification(Displayed):
+    """What ``verify`` found. It is true only if everything was checked and nothing differs."""
+
+    differences: tuple[str, ...]
+    unchecked: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    """What the numbers rest on that no file can prove."""
+
+    @property
+    def verified(self) -> bool:
+        return not (self.differences or self.unchecked)
+
+    def __bool__(self) -> bool:
+        return self.verified
+
+    def _document(self) -> Document:
+        return document("the file", self)
+
+
+def document(name: str, outcome: Verification) -> Document:
+    if outcome.differences:
+        title, parts = f"FAILED: {name} differs from its recomputation.", [*map(Alert, outcome.differences)]
+        return Document(title, parts)
+    if outcome.unchecked:
+        return Document(f"INCOMPLETE: parts of {name} could not be checked.", outcome.unchecked)
+    summary = "Every witness lies in the class and attains its value; the limits, bounds and verdicts hold."
+    return Document(f"Verified: {name}", [summary, *outcome.assumptions])
+
+
+def _is_below(stored: float, today: float, scale: float = 0.0) -> bool:
+    return not (stored >= today or math.isclose(stored, today, rel_tol=BOUND_RTOL, abs_tol=ROUNDING * scale))
+
+
+def _bound_differences(stored: Bound, est: Estimate, lower: float) -> Iterator[str]:
+    """A stored bound may be looser than today's, and may lack a proof that there is today, but not the reverse."""
+    today = next((bound for bound in est.bounds if bound.name == stored.name), None)
+    if today is None:
+        yield f"bound {stored.name}: it does not apply to this class."
+        return
+    if _is_below(stored.value, today.value):
+        yield f"bound {stored.name}: the file has {stored.value}, below the {today.value} that the check gives."
+    if stored.proved and not today.proved:
+        yield f"proved for {stored.name}: the file says so, but no proof covers these settings."
+    if stored.refuted != stored.judged(lower).refuted:
+        yield f"refuted for {stored.name}: the file has {stored.refuted}, which its lower limit contradicts."
+
+
+def _conclusion_differences(est: Estimate, stored: Conclusions) -> Iterator[str]:
+    summary, scale = stored.summary, float(np.abs(est.values).max())
+    lower = limits.LOWER_METHODS[stored.lower_method](est.record)
+    for bound in stored.bounds:
+        yield from _bound_differences(bound, est, lower)
+    for name, value in {"mean": est.mean, "stderr": est.stderr, "lower": lower}.items():
+        yield from differs(name, summary[name], value, scale)
+    for name in ("estimate", "estimate_stderr"):
+        if not math.isnan(summary[name]):
+            yield from differs(name, summary[name], getattr(est, name), scale)
+    if _is_below(summary["upper"], est.upper, scale):
+        yield f"upper: the file has {summary['upper']}, below the {est.upper} that the check gives."
+    ceiling = min(summary["upper"], est.bounds.least_proved.value)
+    if Bound("upper", ceiling, True).judged(lower - ROUNDING * scale).refuted:
+        yield f"bracket: it is impossible, as the lower limit {lower} exceeds the upper end {ceiling}."
+
+
+def _assumptions(est: Estimate) -> Iterator[str]:
+    job = est.record.job
+    if job.source == "given":
+        yield "The signs are the caller's own; the limits assume that they are independent and uniform."
+    limit = limits.upper_limit(est.record)
+    if math.isfinite(limit) and limit <= est.upper and closed_form(job, est.signs(0)) is None:
+        yield "The upper end rests on the solver's word for each supremum; a witness cannot show that."
+    if job.claims:
+        yield f"The values of the caller's own bounds ({', '.join(job.claims)}) are taken from the file."
+
+
+def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verification:
+    record = stored.with_data(data)
+    if stored.conclusions.lower_method not in limits.LOWER_METHODS:
+        raise InputError(f"{stored.path} has a lower limit by a method that is unknown here; upgrade radcomp.")
+    if not stored.holds(record.job.x):
+        return Verification(("data: it does not match the hash in the file.",))
+    if model is not None and not is_model_of(record.job, model):
+        return Verification(("model: its leaves, constraints or output shape are not those in the file.",))
+    try:
+        record.check()
+    except InputError as error:
+        return Verification((f"settings: {error}",))
+    est = Estimate(record)
+    with warnings.catch_warnings(action="ignore"):  # a damaged file may overflow, or exceed a proved bound
+        differences = list(WitnessCheck(record.job, model).differences(record.draws))
+        if len(differences) > MOST_LISTED:
+            differences[MOST_LISTED:] = [f"... and {len(differences) - MOST_LISTED} more among the draws."]
+        differences += _conclusion_differences(est, stored.conclusions)
+        unchecked = NEEDS_CODE if isinstance(est.function_class, StoredModel) and model is None else ()
+        return Verification(tuple(differences), unchecked, tuple(_assumptions(est)))
+
+
+def verify(path: Location, *, data: Any = None, model: Model | None = None) -> Verification:
+    """Recompute a result file's signs, feasibility, values, limits, bounds and verdicts.
+
+    Args:
+        path: A file that ``Estimate.save`` or ``out=`` wrote, in this release or an earlier one.
+        data: The data, for a file that holds only its hash.
+        model: The ``Model`` that was measured, as a file holds no code.
+
+    Returns:
+        An outcome that is true only if ``verified``. Its ``differences``, ``unchecked`` and ``assumptions`` are
+        tuples of sentences.
+    """
+    return check(read(path), data, model)

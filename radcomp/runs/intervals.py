@@ -1,0 +1,44 @@
+"""Finite-sample confidence limits for the mean of the suprema. The proofs are in docs/statistics.md."""
+
+import numpy as np
+
+from radcomp.core.arrays import Array
+
+STAKES = 0.5 ** np.arange(6)
+"""Fixed before any draw is seen, which is what lets the values of a batch depend on each other."""
+
+
+def log_wealth(values: Array, mean: float) -> float:
+    """The log of the average over stakes t of ∏ₖ (1 − t + t·valuesₖ/mean)."""
+    with np.errstate(divide="ignore"):
+        logs = np.log(1 - STAKES[:, None] + STAKES[:, None] * (values / mean)).sum(1)
+    return float(np.logaddexp.reduce(logs) - np.log(len(STAKES)))
+
+
+def lower_limit(values: Array, delta: float) -> float:
+    """A betting limit (Waudby-Smith and Ramdas, 2024) that exceeds the true mean with probability at most ``delta``.
+
+    Each of the non-negative ``values`` may fall short of its own independent draw. The limit holds for all
+    numbers of draws at once, so sampling may stop at any time.
+    """
+    average = float(np.mean(values))
+    if average <= 0:
+        return 0.0
+    values, goal = values / average, -np.log(delta)
+    low, high = -60.0, 0.0
+    if log_wealth(values, np.exp(low)) < goal:
+        return 0.0
+    for _ in range(52):
+        middle = (low + high) / 2
+        low, high = (middle, high) if log_wealth(values, np.exp(middle)) >= goal else (low, middle)
+    return average * float(np.exp(low))
+
+
+def upper_margin(spread: float, draws: int, delta: float, *, fixed: bool) -> float:
+    """How far the true mean can lie above the mean of exact suprema, except with probability ``delta``.
+
+    ``spread`` is √Σbᵢ², where flipping sign i moves a supremum by at most 2bᵢ. Unless the number of draws was
+    ``fixed`` in advance, a share 1/(m(m + 1)) of ``delta`` goes to each number m of draws.
+    """
+    share = 1 if fixed else 1 / (draws * (draws + 1))
+    return spread * float(np.sqrt(-2 * np.log(delta * share) / draws))

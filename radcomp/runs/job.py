@@ -1,0 +1,84 @@
+"""What is being estimated, and which combinations of settings make sense. Nothing here imports JAX."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from radcomp.classes.base import FunctionClass
+from radcomp.core import signs, sizes
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_choice, check_count, check_real, check_share
+
+SOURCES = ("random", "enumerated", "given")
+MOST_DRAWS = 2**22
+MOST_ENUMERATED = 20
+"""The most signs in a draw for which all sign vectors may be gone through."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    function_class: FunctionClass
+    x: Array
+    source: str = "random"
+    """Where the signs come from: "random", "enumerated", or "given" by the caller."""
+    given: Array | None = None
+    seed: int = 0
+    gaussian: bool = False
+    absolute: bool = False
+    confidence: float = 0.95
+    solver: Any = "auto"
+    effort: float = 1.0
+    rtol: float | None = None
+    claims: Mapping[str, float] = field(default_factory=dict)
+    """The values of the caller's own bounds."""
+
+    def __post_init__(self) -> None:
+        """Each setting on its own. ``check`` looks at them together."""
+        checked = {
+            "source": check_choice("the source of signs", self.source, SOURCES),
+            "seed": check_count("seed", self.seed, 0),
+            "gaussian": bool(self.gaussian),
+            "absolute": bool(self.absolute),
+            "confidence": check_share("confidence", self.confidence, 0.95),
+            "effort": check_real("effort", self.effort, 0.01, 1000),
+            "rtol": None if self.rtol is None else check_share("rtol", self.rtol, 0.05),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def check(self) -> None:
+        """Refuse settings that contradict each other or the data, whether a caller or a file gave them."""
+        check_count("the number of signs in a draw, rows times targets,", self.size, most=sizes.SIGNS)
+        if self.source != "random" and (self.rtol or self.gaussian):
+            fixed = "signs" if self.source == "given" else "exhaustive"
+            fresh = "rtol" if self.rtol else "gaussian"
+            raise InputError(f"{fixed} cannot be combined with {fresh}, which needs fresh draws; drop one of them.")
+        if self.source == "enumerated" and self.size > MOST_ENUMERATED:
+            raise InputError(
+                f"an enumeration needs 2^{self.size} sign vectors; use at most {MOST_ENUMERATED} signs, or sample."
+            )
+        if self.given is not None and self.given.shape[1:] != self.shape:
+            raise InputError(f"signs has shape {self.given.shape}, but a draw has shape {self.shape}; match them.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.function_class.sign_shape(self.x)
+
+    @property
+    def size(self) -> int:
+        """The number of signs in a draw."""
+        return math.prod(self.shape)
+
+    @property
+    def measure(self) -> str:
+        """The name of the quantity, for tables and plots."""
+        name = "Gaussian complexity" if self.gaussian else "Rademacher complexity"
+        return f"{name} (absolute value)" if self.absolute else name
+
+    def signs(self, numbers: Array, cipher: signs.Cipher = signs.threefry) -> Array:
+        if self.given is not None:
+            return self.given[numbers]
+        if self.source == "enumerated":
+            return signs.enumerated(numbers, self.shape)
+        return (signs.gaussian if self.gaussian else signs.rademacher)(self.seed, numbers, self.shape, cipher)

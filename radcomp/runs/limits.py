@@ -1,0 +1,98 @@
+"""Which confidence limits are valid for a run, and their values. See the manual's page on statistics."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from radcomp.bounds import Bounds, upper_bounds
+from radcomp.classes.base import FunctionClass
+from radcomp.classes.fnn import FNN
+from radcomp.classes.linear import signed_sums
+from radcomp.core.arrays import Array, l2_norm, row_norms
+from radcomp.core.signs import Stream, rademacher
+from radcomp.runs.intervals import lower_limit, upper_margin
+from radcomp.runs.job import Job
+from radcomp.runs.record import Record
+
+CHEAP_DRAWS = 16
+"""Draws of the control variate alone, for each draw that is solved."""
+CHEAP_SHARE = 0.2
+"""Their share of the probability of a miss."""
+SIGNS_AT_ONCE = 2**25
+ROUNDING = 1e-12
+"""The share of f₀'s correlation that may be rounding, and so must not count as complexity."""
+
+
+def _sum_norms(job: Job, count: int, *, fresh: bool) -> Array:
+    """‖Σ εᵢxᵢ‖/n, for the job's own first draws or for fresh ones."""
+    norms = []
+    for numbers in np.array_split(np.arange(count), min(count, 1 + count * job.size // SIGNS_AT_ONCE)):
+        signs = rademacher(job.seed, numbers, job.shape, stream=Stream.CONTROL) if fresh else job.signs(numbers)
+        norms.append(row_norms(signed_sums(signs, job.x)) / job.size)
+    return np.concatenate(norms)
+
+
+def _linear_floor(net: FunctionClass) -> float:
+    """A factor a such that every supremum of Σ εᵢf(xᵢ) is at least a·‖Σ εᵢxᵢ‖.
+
+    As t = relu(t) − relu(−t), one of two opposite neurons has half the correlation of a linear function.
+    """
+    return net.head_bound * math.prod(net.layer_bounds) / 2 if isinstance(net, FNN) and net.plain else 0.0
+
+
+def _betting(record: Record) -> float:
+    """The mean of an enumeration, or a betting limit with a linear control variate where the class has one."""
+    job, draws = record.job, record.draws
+    mean, delta = float(draws.values.mean()), 1 - job.confidence
+    noise = ROUNDING * float(np.abs(draws.baselines).max())
+    if job.source == "enumerated":
+        return mean if mean > 1e6 * noise else max(mean - noise, 0.0)
+    excess, floor = np.maximum(draws.excess - noise, 0), _linear_floor(job.function_class)
+    if not floor or job.gaussian:
+        return lower_limit(excess, delta)
+    rest = np.maximum(excess - floor * _sum_norms(job, len(draws), fresh=False), 0)
+    cheap = _sum_norms(job, CHEAP_DRAWS * len(draws), fresh=True)
+    limit = lower_limit(rest, (1 - CHEAP_SHARE) * delta) + floor * lower_limit(cheap, CHEAP_SHARE * delta)
+    return min(limit, mean)
+
+
+LOWER_METHODS: dict[str, Callable[[Record], float]] = {"betting-1": _betting}
+"""Files name the method behind their lower limit, so none may change or go: a better one gets a new name."""
+LOWER_METHOD = "betting-1"
+
+
+def lower(record: Record) -> float:
+    return LOWER_METHODS[LOWER_METHOD](record)
+
+
+def upper_limit(record: Record) -> float:
+    """An upper limit needs a ceiling on every supremum."""
+    job, draws = record.job, record.draws
+    if not np.isfinite(draws.ceilings).all():
+        return math.inf
+    if job.source == "enumerated":
+        return max(float(draws.ceilings.mean()), 0.0)
+    sizes = job.function_class.output_bounds(job.x)
+    if job.absolute:
+        sizes = sizes + np.abs(job.function_class.baseline(job.x))
+    if not np.isfinite(sizes).all():
+        return math.inf
+    spread = l2_norm(np.broadcast_to(sizes, job.shape)) / job.size
+    margin = upper_margin(spread, len(draws), 1 - job.confidence, fixed=record.fixed)
+    return max(float((draws.ceilings - draws.baselines).mean()), 0.0) + margin
+
+
+def built_in_bounds(job: Job) -> Bounds:
+    """They bound the plain supremum, which is also that of the absolute value only for a symmetric class."""
+    if job.absolute and not job.function_class.symmetric:
+        return Bounds()
+    return upper_bounds(job.function_class, job.x, gaussian=job.gaussian)
+
+
+def meets_rtol(record: Record) -> bool:
+    """Whether the lower limit is within ``rtol`` of the estimate. An estimate of 0 may be chance, unless proved."""
+    estimate = float(record.draws.excess.mean())
+    if estimate > 0:
+        return estimate - lower(record) <= (record.job.rtol or math.inf) * estimate
+    return min(built_in_bounds(record.job).least_proved.value, upper_limit(record)) == 0

@@ -1,0 +1,17 @@
+"""Every class that has a name on the command line and in result files."""
+
+import pkgutil
+from importlib import import_module
+
+import radcomp.classes
+from radcomp.classes.base import FunctionClass
+
+
+def _built_in() -> dict[str, type[FunctionClass]]:
+    """Each class in the folder ``classes`` that sets ``kind`` is found here, with no list to keep."""
+    names = [module.name for module in pkgutil.iter_modules(radcomp.classes.__path__, "radcomp.classes.")]
+    found = [value for name in names for value in vars(import_module(name)).values()]
+    return {vars(value)["kind"]: value for value in found if isinstance(value, type) and "kind" in vars(value)}
+
+
+KINDS = _built_in()

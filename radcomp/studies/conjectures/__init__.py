@@ -1,0 +1,1 @@
+"""Searches over settings and data: for a counterexample, for the least constant, and for the worst case."""

@@ -1,0 +1,136 @@
+"""Test the caller's own formula: look for a counterexample, or for the constant that it needs.
+
+The search may look at as many cases as it likes, because each reported number comes from signs that it never saw.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from radcomp.classes.base import FunctionClass
+from radcomp.core.errors import InputError, check_count, check_share
+from radcomp.results.request import BoundFunction
+from radcomp.runs.driver import Progress
+from radcomp.runs.job import MOST_DRAWS
+from radcomp.storage.archive import check_destination
+from radcomp.studies.conjectures.findings import Finding, Growth, LeastConstant
+from radcomp.studies.conjectures.hunt import Case, Hunt, leaders
+from radcomp.studies.conjectures.ranges import Point, Space, moved
+
+VALUES_ALONG = 4
+
+
+def _checked(confidence: float, trials: int, draws: int, out: Any) -> tuple[float, int, int]:
+    """Options that are used only after the search are checked before it."""
+    if not isinstance(out, str | os.PathLike | None):
+        raise InputError(f"out is {out!r}; give the name of a file.")
+    if out is not None:
+        check_destination(Path(out))
+        if Path(out).exists():
+            raise InputError(f"{out} exists already; give another out, or replace it with the result's save method.")
+    draws = check_count("draws", draws, most=MOST_DRAWS)
+    return check_share("confidence", confidence, 0.999), check_count("trials", trials), draws
+
+
+def _finding(hunt: Hunt, case: Case, draws: int, confidence: float) -> Finding:
+    est = case.confirmed(draws, confidence)
+    return Finding(MappingProxyType(case.settings), est, case.sample.origin, len(hunt.cases), tuple(hunt.skipped))
+
+
+def falsify(
+    formula: BoundFunction,
+    make: Callable[..., FunctionClass],
+    ranges: Mapping[str, Any],
+    *,
+    seed: int = 0,
+    confidence: float = 0.9999,
+    trials: int = 36,
+    draws: int = 1024,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Finding:
+    """Look for settings and data on which the complexity exceeds a formula.
+
+    Returns a small counterexample, or else the tightest case found.
+
+    Args:
+        formula: The claimed upper bound, as ``formula(cls, x)``.
+        make: Builds the class, as ``make(**settings)``. A setting at which it raises ``InputError`` is skipped.
+        ranges: For each setting, a tuple (low, high) or a list of choices. The names n, d, T and radius describe
+            the data; they have defaults, and reach ``make`` only if its signature names them.
+        confidence: A true bound is refuted with probability at most 1 minus this. The default is high because the
+            search seeks out the cases in which a true bound is attained.
+        trials: How many settings to try at most before the best is refined.
+        draws: The draws that confirm the one best case. If there are no more sign vectors than this, all are used.
+        out: Where to save that case.
+        progress: Called with the steps done and their total.
+    """
+    confidence, trials, draws = _checked(confidence, trials, draws, out)
+    hunt, report = Hunt(formula, Space(make, ranges), seed), progress or (lambda done, total: None)
+    for done, case in enumerate(hunt.explore(trials), 1):
+        report(done, trials + 1)
+        if case and case.violates and (best := hunt.judge(case)).violates:
+            break
+    else:
+        best = hunt.best()
+    finding = _finding(hunt, hunt.shrunk(best) if best.sample.score > 1 + 1e-9 else best, draws, confidence)
+    report(trials + 1, trials + 1)
+    if out is not None:
+        finding.save(out)
+    return finding
+
+
+def _along(hunt: Hunt, best: Case) -> dict[str, list[Case]]:
+    """For a few values of each setting, the best case among some promising values of the others.
+
+    The leaders' sizes may be an accident that hides or feigns a growth, so the best is also tried at extreme sizes.
+    """
+    varied = hunt.space.varied(best.settings)
+    bases = [best.point, *(case.point for case in leaders(hunt.cases.values())[:2])]
+    sizes = [(position, each) for position, name, each in varied if name in ("n", "d", "T")]
+    bases += [moved(best.point, position, end) for position, each in sizes for end in (each.low, each.high)]
+    lines: dict[str, list[Case]] = {}
+    for position, name, each in varied:
+        for at in each.spread(VALUES_ALONG):
+            cases = leaders(hunt.scout(moved(base, position, at)) for base in bases)
+            cases = cases[:1] + [best] * (best.point[position] == at)
+            lines.setdefault(name, []).extend(leaders(map(hunt.judge, cases))[:1])
+    return lines
+
+
+def least_constant(
+    formula: BoundFunction,
+    make: Callable[..., FunctionClass],
+    ranges: Mapping[str, Any],
+    *,
+    seed: int = 0,
+    confidence: float = 0.95,
+    trials: int = 36,
+    draws: int = 1024,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> LeastConstant:
+    """For a bound C·formula, the least C that the estimates force, and how that grows with each setting.
+
+    The arguments are those of ``falsify``. 1 − ``confidence`` is split over all the cases that are reported.
+    """
+    confidence, trials, draws = _checked(confidence, trials, draws, out)
+    hunt, report = Hunt(formula, Space(make, ranges), seed), progress or (lambda done, total: None)
+    for done, _ in enumerate(hunt.explore(trials), 1):
+        report(done, trials + 1)
+    best = hunt.best()
+    lines = _along(hunt, best)
+    cases: dict[Point, Case] = {case.point: case for line in [[best], *lines.values()] for case in line}
+    level = 1 - (1 - confidence) / len(cases)
+    found = {point: _finding(hunt, case, draws, level) for point, case in cases.items()}
+    growth = {
+        name: Growth(tuple(case.settings[name] for case in line), tuple(found[case.point] for case in line))
+        for name, line in lines.items()
+    }
+    result = LeastConstant(max(found.values(), key=lambda each: each.ratio), MappingProxyType(growth), confidence)
+    report(trials + 1, trials + 1)
+    if out is not None:
+        result.save(out)
+    return result

@@ -1,0 +1,136 @@
+"""The search over settings for the case that strains a formula most. It only proposes: nothing here is a verdict."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from radcomp.core.errors import InputError, check_count
+from radcomp.results.request import BoundFunction, estimate
+from radcomp.results.result import Estimate
+from radcomp.studies.conjectures.ranges import Point, Space, moved
+from radcomp.studies.conjectures.worst_case import JUDGE_DRAWS, SCOUT_DRAWS, Candidate, DataSearch, rank
+
+CLAIM = "conjecture"
+"""The formula's name among the bounds of an estimate."""
+FINALISTS, CLIMBERS, STEPS = 4, 2, 12
+
+
+class Case(NamedTuple):
+    point: Point
+    settings: dict[str, Any]
+    search: DataSearch
+    sample: Candidate
+
+    @property
+    def shape(self) -> tuple[int, int, int | None]:
+        return self.settings["n"], self.settings["d"], self.settings.get("T")
+
+    @property
+    def violates(self) -> bool:
+        """Whether the formula is exceeded by enough to survive new signs and new starting points."""
+        return self.sample.score > (1.001 if self.sample.exhaustive else 1.1)
+
+    def confirmed(self, draws: int, confidence: float) -> Estimate:
+        """The estimate under the study's own seed, which the search never uses for signs."""
+        search, x = self.search, self.sample.x
+        bounds = {CLAIM: search.formula} if search.formula else None
+        return estimate(search.function_class, x, draws=draws, seed=search.seed, confidence=confidence, bounds=bounds)
+
+
+def leaders(cases: Iterable[Case | None]) -> list[Case]:
+    return sorted((case for case in cases if case), key=lambda case: rank(case.sample.score))
+
+
+class Hunt:
+    """Remembers every point that it has tried, and why any was skipped."""
+
+    def __init__(self, formula: BoundFunction, space: Space, seed: int) -> None:
+        if not callable(formula):
+            raise InputError(f"formula is {formula!r}; give a function of the class and the data.")
+        self.formula, self.space, self.seed = formula, space, check_count("seed", seed, 0)
+        self.rng = np.random.default_rng(self.seed)
+        self.cases: dict[Point, Case | None] = {}
+        self.skipped: list[str] = []
+        self._judged: dict[Point, Case] = {}
+
+    def scout(self, point: Point) -> Case | None:
+        """The best family at this point after a few draws, or None if the point cannot be used."""
+        if point not in self.cases:
+            self.cases[point] = None
+            try:
+                made, settings = self.space.build(point)
+                search = DataSearch(made, float(settings["radius"]), self.seed, self.formula)
+                samples = search.families(settings["n"], settings["d"], settings.get("T"), SCOUT_DRAWS)
+                self.cases[point] = Case(point, settings, search, samples[0])
+            except InputError as error:
+                self.skipped.append(str(error))
+        return self.cases[point]
+
+    def judge(self, case: Case) -> Case:
+        """A scouted case after more draws, or the best data known for its point."""
+        if case.point not in self._judged:
+            best = case.sample if case.sample.exhaustive else case.search.families(*case.shape, JUDGE_DRAWS)[0]
+            self._judged[case.point] = case._replace(sample=best)
+        return self._judged[case.point]
+
+    def _neighbour(self, case: Case) -> Point:
+        if not (varied := self.space.varied(case.settings)):
+            return case.point
+        position, _, each = varied[self.rng.integers(len(varied))]
+        return moved(case.point, position, each.near(case.point[position], self.rng))
+
+    def trial(self, scattered: Point, *, refine: bool) -> Case | None:
+        """Scout one new point: next to one of the best so far if asked to ``refine``, and else the one given."""
+        if refine and (best := leaders(self.cases.values())[:FINALISTS]):
+            nearby = (self._neighbour(best[attempt // 4 % len(best)]) for attempt in range(16))
+            return self.scout(next((point for point in nearby if point not in self.cases), scattered))
+        return self.scout(scattered)
+
+    def explore(self, trials: int) -> Iterable[Case | None]:
+        """Two thirds of the trials are scattered over the ranges, and the rest refine the best."""
+        for number, point in enumerate(islice(self.space.scattered(self.rng), trials)):
+            yield self.trial(point, refine=3 * number >= 2 * trials)
+
+    def _finalists(self) -> list[Case]:
+        if not (cases := leaders(self.cases.values())):
+            raise InputError(f"all {len(self.skipped)} settings tried were skipped, the first as {self.skipped[0]}")
+        return leaders(map(self.judge, cases[:FINALISTS]))
+
+    def best(self) -> Case:
+        """Move the points of the leading cases, and of a roomy one: the leaders are often too small to move."""
+        finalists = self._finalists()
+        roomy = [case for case in leaders(self.cases.values()) if case.shape[0] > 2 and case.shape[1] > 1]
+        for point, case in {case.point: case for case in finalists[:CLIMBERS] + roomy[:1]}.items():
+            self._judged[point] = case._replace(sample=case.search.best(*case.shape, STEPS))
+        return leaders(self._judged.values())[0]
+
+    def _violation(self, point: Point, larger: Case) -> Case | None:
+        """A violation at this point, on a family or on what fits of the ``larger`` case's data."""
+        if not (case := self.scout(point)):
+            return None
+        if case.sample.score > 0.8 and self.judge(case).violates:
+            return self.judge(case)
+        if not larger.sample.origin.startswith("gradient"):
+            return None
+        x = larger.sample.x[tuple(map(slice, case.sample.x.shape))] * (case.search.radius / larger.search.radius)
+        try:
+            case = case._replace(sample=case.search.climbed(case.search.judged(x, "a larger case"), STEPS))
+        except InputError:
+            return None
+        return case._replace(sample=case.sample._replace(origin=larger.sample.origin)) if case.violates else None
+
+    def shrunk(self, case: Case) -> Case:
+        """Simplify one setting at a time, for as long as the formula stays clearly exceeded."""
+        tried, before = {case.point}, None
+        while case.point != before:
+            before = case.point
+            for position, _, each in self.space.varied(case.settings):
+                for point in [moved(case.point, position, at) for at in each.simpler(case.point[position])]:
+                    if point not in tried:
+                        tried.add(point)
+                        if simpler := self._violation(point, case):
+                            case = simpler
+                            break
+        return case

@@ -1,0 +1,172 @@
+"""The search for data on which a class is most complex, absolutely or in proportion to a formula."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from radcomp.classes.base import FunctionClass, check_class, searchable
+from radcomp.core.arrays import Array, row_norms
+from radcomp.core.errors import InputError, check_count, check_real, check_share
+from radcomp.data.synthetic import FAMILIES, synthetic
+from radcomp.results.request import BoundFunction, claimed, estimate
+from radcomp.results.result import Estimate
+from radcomp.runs.job import MOST_DRAWS
+from radcomp.solvers.points import point_gradient
+
+SCOUT_DRAWS, STEP_DRAWS, JUDGE_DRAWS = 32, 64, 256
+"""The draws for a first look at a candidate, for a step of the ascent, and for a choice between finalists."""
+RESHAPED: dict[str, Callable[[Array], Array]] = {
+    "hypercube": lambda x: np.sign(x) / math.sqrt(x.shape[-1]),
+    "uneven": lambda x: (x.T / np.arange(1, len(x) + 1) ** 2).T,
+}
+"""More families, made from spherical data: corners of a cube strain ℓ1 classes, and norms 1, 1/4, 1/9, … strain
+formulas that mistake a typical norm for the largest."""
+MOST_DIFFERENCES = 512
+"""The most entries of the data in which a formula is differentiated. Past that it only judges the result."""
+
+
+def quotient(complexity: float, claim: float) -> float:
+    """complexity ÷ claim, extended so that it passes 1 just when the claim is exceeded."""
+    if claim > 0:
+        return complexity / claim
+    return math.inf if complexity > claim else 0.0
+
+
+def search_seed(seed: int, number: int) -> int:
+    """A seed other than ``seed``, which is kept for the final estimate so that its signs are fresh."""
+    return (seed + (number + 1) * 0x9E3779B97F4A7C15) % 2**63
+
+
+class Candidate(NamedTuple):
+    """Candidate data. Its score steers the search and is never reported."""
+
+    x: Array
+    origin: str
+    score: float
+    """The estimate less two standard errors, over the formula: among many candidates, some are merely lucky."""
+    exhaustive: bool
+
+
+def _within(x: Array, radius: float) -> Array:
+    return x * (radius / np.maximum(row_norms(x), radius))[..., None]
+
+
+@dataclass(frozen=True)
+class DataSearch:
+    """Finds data within ``radius`` with a high complexity, divided by the ``formula`` if there is one."""
+
+    function_class: FunctionClass
+    radius: float
+    seed: int
+    formula: BoundFunction | None = None
+
+    def _claim(self, x: Array) -> float:
+        return 1.0 if self.formula is None else claimed("formula", self.formula, self.function_class, x)
+
+    def _scored(self, est: Estimate, origin: str) -> Candidate:
+        score = quotient(max(est.estimate - 2 * est.estimate_stderr, 0), self._claim(est.x))
+        return Candidate(est.x, origin, score, est.exhaustive)
+
+    def judged(self, x: Array, origin: str, draws: int = JUDGE_DRAWS) -> Candidate:
+        """All candidates meet the same signs, so that their differences are less noisy than their scores."""
+        return self._scored(estimate(self.function_class, x, draws=draws, seed=search_seed(self.seed, 0)), origin)
+
+    def families(self, n: int, d: int, tokens: int | None, draws: int) -> list[Candidate]:
+        """The families that exist at this size and suit the class, the best first."""
+        samples: list[Candidate] = []
+        errors = []
+        for family in (*FAMILIES, *RESHAPED):
+            try:
+                x = synthetic(family if family in FAMILIES else "spherical", n, d, tokens=tokens, seed=self.seed)
+                x = self.radius * RESHAPED.get(family, np.asarray)(x)
+                if not any(np.array_equal(x, sample.x) for sample in samples):
+                    samples.append(self.judged(x, family, draws))
+            except InputError as error:
+                errors.append(error)
+        if not samples:
+            raise errors[0]
+        return ranked(samples)
+
+    def _claim_gradient(self, x: Array) -> Array:
+        """By differences, as a formula is any Python function. They point inward, where R has no kink to cross."""
+        gradient, claim, step = np.zeros(x.shape), self._claim(x), 1e-6 * self.radius
+        if self.formula is not None and x.size <= MOST_DIFFERENCES:
+            for index in np.ndindex(x.shape):
+                nudged, nudge = x.copy(), -math.copysign(step, x[index])
+                nudged[index] += nudge
+                gradient[index] = (self._claim(nudged) - claim) / nudge
+        return gradient
+
+    def _direction(self, est: Estimate) -> Array:
+        """Where each point should move to raise the quotient, at length 1 for the point that matters most."""
+        x, signs = est.x, est.record.job.signs(np.arange(est.draws))
+        direction = point_gradient(searchable(self.function_class).forward(x), est.record.draws.weights, signs)
+        if 0 < (claim := self._claim(x)) < math.inf:
+            direction = direction - est.estimate / claim * self._claim_gradient(x)
+        direction = direction / (np.abs(direction).max() or 1)
+        return direction / (row_norms(direction).max() or 1)
+
+    def climbed(self, start: Candidate, steps: int) -> Candidate:
+        """Projected gradient ascent on the points. Each step has new signs, or the points would learn the old ones."""
+        x, best, origin = start.x, start, f"gradient ascent from {start.origin}"
+        with contextlib.suppress(InputError):  # the points may leave the domain of the class or of the formula
+            for step in range(steps):
+                est = estimate(self.function_class, x, draws=STEP_DRAWS, seed=search_seed(self.seed, step + 1))
+                if est.exhaustive:
+                    best = ranked([best, self._scored(est, origin)])[0]
+                direction = self._direction(est)
+                if not (direction.any() and np.isfinite(direction).all()):
+                    break
+                x = _within(x + self.radius * (1 - step / steps) * direction, self.radius)
+            best = ranked([best, self.judged(x, origin)])[0]
+        return best
+
+    def best(self, n: int, d: int, tokens: int | None, steps: int) -> Candidate:
+        """Symmetric families are often stationary points, so the ascent also starts from random data."""
+        samples = self.families(n, d, tokens, JUDGE_DRAWS)
+        starts = [samples[0], *(sample for sample in samples[1:] if sample.origin == "spherical")]
+        return ranked([samples[0], *(self.climbed(start, steps) for start in starts if steps and self.radius)])[0]
+
+
+def rank(score: float) -> float:
+    """A sorting key, the best first, under which rounding errors do not break ties."""
+    return -float(f"{score:.10g}")
+
+
+def ranked(samples: list[Candidate]) -> list[Candidate]:
+    return sorted(samples, key=lambda sample: rank(sample.score))
+
+
+def worst_case(
+    function_class: FunctionClass,
+    n: int,
+    d: int,
+    *,
+    tokens: int | None = None,
+    radius: float = 1.0,
+    seed: int = 0,
+    confidence: float = 0.95,
+    draws: int = 1024,
+    steps: int = 24,
+) -> Estimate:
+    """The worst-case complexity from below: the estimate on the hardest n points found within ``radius``.
+
+    The signs of the result took no part in choosing its data ``x``, so its ``lower`` holds for the worst case too.
+    Its ``upper`` and ``bounds`` concern that data alone; ``upper_bounds(cls, n=n, radius=radius)`` covers all data.
+
+    Args:
+        tokens: T, for data of shape (n, T, d). A class that takes tokens needs it.
+        draws: The draws of the final estimate. If there are no more sign vectors than this, all are used.
+        steps: The steps of each gradient ascent on the points. With 0, only the synthetic families are tried.
+    """
+    check_class(function_class)
+    if function_class.takes_tokens and tokens is None:
+        raise InputError("this class takes sequences; give their length, such as tokens=4.")
+    confidence, draws = check_share("confidence", confidence, 0.95), check_count("draws", draws, most=MOST_DRAWS)
+    search = DataSearch(function_class, check_real("radius", radius, most=1e100), check_count("seed", seed, 0))
+    best = search.best(n, d, tokens, check_count("steps", steps, 0))
+    return estimate(function_class, best.x, draws=draws, seed=seed, confidence=confidence)

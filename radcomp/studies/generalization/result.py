@@ -1,0 +1,89 @@
+"""The guarantees for one class and sample, with their table."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from radcomp.classes.base import FunctionClass
+from radcomp.core.document import Alert, Displayed, Document, Fact, Table, number, percent
+from radcomp.core.errors import check_choice
+from radcomp.studies.generalization.guarantees import Guarantee
+
+TERMS = ("complexity", "remainder", "confidence")
+METRICS = {"hamming": "weighted Hamming", "ranking": "bipartite ranking"}
+
+
+@dataclass(frozen=True, repr=False)
+class Generalization(Displayed):
+    """The guarantees for one class, sample and loss. Each holds on its own; none rests on a searched estimate."""
+
+    function_class: FunctionClass
+    """The class that is covered. For a trained network, its radii are rounded up to the grid."""
+    n: int
+    targets: int
+    metric: str
+    loss: str
+    delta: float
+    largest_risk: float
+    """M for the Hamming loss and q·M for the ranking loss. A slack this large is vacuous."""
+    facts: tuple[Fact, ...]
+    guarantees: tuple[Guarantee, ...]
+    assumptions: tuple[str, ...]
+    """Those that all the guarantees share."""
+
+    @property
+    def constants(self) -> dict[str, float]:
+        return {fact.symbol: fact.value for fact in self.facts}
+
+    def __getitem__(self, name: str) -> Guarantee:
+        named = {guarantee.name: guarantee for guarantee in self.guarantees}
+        return named[check_choice("the guarantee's name", name, named)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as ``radcomp generalization --json`` prints it."""
+        plain = ("n", "targets", "metric", "loss", "delta", "largest_risk", "constants", "assumptions")
+        guarantees = [asdict(guarantee) | {"proved": guarantee.proved} for guarantee in self.guarantees]
+        return {
+            "class": repr(self.function_class),
+            **{key: getattr(self, key) for key in plain},
+            "guarantees": guarantees,
+        }
+
+    def _document(self) -> Document:
+        return document(self)
+
+
+def _size(n: int | None) -> str:
+    return "–" if n is None else f"{n:,}" if n < 10**7 else f"{n:.3g}"
+
+
+def _row(guarantee: Guarantee) -> list[str]:
+    terms = [number(guarantee.terms[name]) if name in guarantee.terms else "" for name in TERMS]
+    status = guarantee.status if guarantee.proved else Alert(guarantee.status)
+    verdict = Alert("yes") if guarantee.vacuous else "no"
+    return [guarantee.name, *terms, number(guarantee.slack), status, verdict, _size(guarantee.nonvacuous_from)]
+
+
+def _remarks(result: Generalization) -> list[str]:
+    """Each remark once, after the names of the guarantees that it concerns."""
+    owners: dict[str, list[str]] = {}
+    for guarantee in result.guarantees:
+        outside = [f"Outside its domain: {guarantee.outside}."] if guarantee.outside else []
+        for remark in (*outside, *guarantee.assumptions):
+            owners.setdefault(remark, []).append(guarantee.name)
+    return [f"{', '.join(names)}: {remark}" for remark, names in owners.items()]
+
+
+def document(result: Generalization) -> Document:
+    headers = ("guarantee", *TERMS, "slack", "status", "vacuous", "useful from n")
+    parts: list[Table | str] = [
+        f"{result.n:,} examples, {result.targets:,} target{'s' * (result.targets > 1)}, "
+        f"{METRICS[result.metric]} loss with the {result.loss} surrogate, δ = {result.delta:g}.",
+        f"Each row on its own says: with probability {percent(1 - result.delta)}, risk ≤ empirical risk + slack for "
+        f"the whole class. It is vacuous when the slack reaches the largest risk, {number(result.largest_risk)}.",
+        Table(headers, [_row(guarantee) for guarantee in result.guarantees]),
+        Table(("guarantee", "slack"), [(guarantee.name, guarantee.formula) for guarantee in result.guarantees]),
+        Table(("symbol", "value", "meaning"), [(f.symbol, number(f.value), f.meaning) for f in result.facts]),
+        *(f"Assumption: {assumption}" for assumption in result.assumptions),
+        *_remarks(result),
+    ]
+    return Document(f"Generalization of {result.function_class!r}", parts)

@@ -1,0 +1,66 @@
+"""A sweep as tables, JSON, CSV and figures."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from radcomp.core.document import Alert, Document, Table, number, percent
+from radcomp.storage.archive import atomic, to_json
+
+
+def _setting(value: Any) -> str:
+    return number(value) if isinstance(value, float) else str(value)
+
+
+def _exponent(value: float) -> str:
+    return f"{round(value, 3) + 0.0:+.3f}" if value == value else "–"
+
+
+def _growth(fit: dict[str, Any], level: str) -> Table:
+    held = "".join(f", {name} = {_setting(value)}" for name, value in fit["held"].items())
+    interval = f"{_exponent(fit['low'])} to {_exponent(fit['high'])} ({level} bootstrap over the shared draws)"
+    rows = [("estimate", _exponent(fit["exponent"]), interval)]
+    rows += [(name, _exponent(exponent), "") for name, exponent in fit["bounds"].items()]
+    return Table((f"growth in {fit['setting']}{held}", "exponent", "interval"), rows)
+
+
+def document(frame: pd.DataFrame) -> Document:
+    settings, level = list(frame.columns[: frame.columns.get_loc("mean")]), percent(frame.attrs["confidence"])
+    rows = []
+    for row in frame.to_dict("records"):
+        refuted = [
+            name.removeprefix("refuted:") for name, is_so in row.items() if name.startswith("refuted:") and is_so
+        ]
+        figures = (number(row[name]) for name in ("estimate", "lower", "upper"))
+        rows.append((*(_setting(row[name]) for name in settings), *figures, Alert(", ".join(refuted))))
+    parts: list[Table | str] = [
+        Table((*settings, "estimate", "lower", "upper", "refuted"), rows),
+        f"Each estimate is a mean of the best values found. All the lower limits hold together at {level}; an upper "
+        "end is a proved bound, or a limit at the same level where the suprema are exact.",
+        *(_growth(fit, level) for fit in frame.attrs["growth"]),
+        *frame.attrs["notes"],
+    ]
+    return Document(f"Sweep of {frame.attrs['title']}", parts)
+
+
+def as_json(frame: pd.DataFrame) -> dict[str, Any]:
+    return {**frame.attrs, "points": frame.to_dict("records")}
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula."""
+    is_live = isinstance(cell, str) and (
+        cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+    )
+    return f"'{cell}" if is_live else cell
+
+
+def write(frame: pd.DataFrame, folder: Path) -> None:
+    from radcomp.plots.files import save_sweep_figures  # matplotlib is slow to import
+
+    with atomic(folder / "sweep.csv") as file:
+        file.write(frame.map(_inert).rename(columns=_inert).to_csv(index=False).encode())
+    with atomic(folder / "sweep.json") as file:
+        file.write(to_json(as_json(frame)).encode())
+    save_sweep_figures(frame, folder)
