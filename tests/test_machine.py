@@ -8,7 +8,8 @@ import sys
 import pytest
 
 import radcomp as rc
-from radcomp.core import machine, sizes
+from radcomp.core import sizes
+from radcomp.core.machine import memory
 from radcomp.solvers import lanes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's interfaces")
@@ -30,7 +31,7 @@ def machine(tmp_path, monkeypatch):
         for name, text in files.items():
             (mount / name).parent.mkdir(parents=True, exist_ok=True)
             (mount / name).write_text(f"{text}\n")
-        monkeypatch.setattr(machine, "PROCESS", tmp_path)
+        monkeypatch.setattr("radcomp.core.machine.PROCESS", tmp_path)
 
     return build
 
@@ -49,14 +50,14 @@ def machine(tmp_path, monkeypatch):
 )
 def test_memory_is_the_tightest_limit_around_the_process(machine, groups, root, system, files):
     machine(groups, root, system, files)
-    assert machine.memory() == 500 * MB
+    assert memory() == 500 * MB
     with pytest.raises(rc.InputError, match=r"needs about 0\.4 GB, and there are 0\.5 GB"):
         sizes.check_table("x", (50_000, 1000))
 
 
 def test_with_no_limit_memory_is_the_machine_s(machine):
     machine("4:memory:/", "/", V1, {"memory.limit_in_bytes": NO_LIMIT_V1})
-    assert machine.memory() == os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    assert memory() == os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 @pytest.mark.parametrize(

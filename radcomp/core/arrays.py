@@ -1,12 +1,18 @@
 """Small array helpers that work without importing JAX."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
+from numpy.typing import NDArray
 
-Array = Any
-"""A NumPy array, or a JAX array where a solver runs the same code under ``jit``."""
+if TYPE_CHECKING:
+    import jax
+
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array."""
+AnyArray: TypeAlias = Union[Array, "jax.Array"]
+"""For code that runs under NumPy as it stands, and that a solver also runs under ``jit``."""
 SMALLEST_SAFE = 1e-100
 """Below this size, numbers are rescaled before they are squared, so that they do not underflow."""
 

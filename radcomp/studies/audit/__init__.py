@@ -4,9 +4,7 @@ import math
 from collections.abc import Callable
 
 from radcomp.bounds import Bound
-from radcomp.core.document import Displayed as Displayed
 from radcomp.core.errors import check_count, check_share
-from radcomp.results.result import Estimate as Estimate
 from radcomp.studies.audit import complexities, risks
 from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement
 from radcomp.studies.audit.result import Audit, Check

@@ -16,12 +16,10 @@ from radcomp.classes.projection import Projection
 from radcomp.classes.surrogates import LOSSES, largest_loss
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.balls import EUCLIDEAN
-from radcomp.core.document import Displayed as Displayed
 from radcomp.core.document import Fact
 from radcomp.core.errors import InputError, check_choice, check_real, check_share
 from radcomp.data.convert import as_labels, with_rank
 from radcomp.studies.generalization.guarantees import FARTHEST, Constants, Frequencies, hamming, ranking
-from radcomp.studies.generalization.guarantees import Guarantee as Guarantee
 from radcomp.studies.generalization.radius_grid import on_grid
 from radcomp.studies.generalization.result import METRICS, Generalization
 
