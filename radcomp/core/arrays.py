@@ -1,10 +1,10 @@
 """Small array helpers that work without importing JAX."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 if TYPE_CHECKING:
     import jax
@@ -13,16 +13,21 @@ Array: TypeAlias = NDArray[Any]
 """A NumPy array."""
 AnyArray: TypeAlias = Union[Array, "jax.Array"]
 """For code that runs under NumPy as it stands, and that a solver also runs under ``jit``."""
+ArrayT = TypeVar("ArrayT", Array, "jax.Array")
+"""The same, where the result is of the library that the arguments are of."""
 SMALLEST_SAFE = 1e-100
 """Below this size, numbers are rescaled before they are squared, so that they do not underflow."""
 
 
-def namespace(*arrays: Array) -> Any:
+def namespace(*arrays: AnyArray | float) -> Any:
     """``jax.numpy`` if any argument is a JAX array, else ``numpy``."""
-    return next((a.__array_namespace__() for a in arrays if not isinstance(a, np.ndarray | np.generic | float)), np)
+    for array in arrays:
+        if not isinstance(array, np.ndarray | np.generic | float | int):
+            return array.__array_namespace__()
+    return np
 
 
-def constant(a: Array) -> Array:
+def constant(a: ArrayT) -> ArrayT:
     """``a``, with no gradient flowing through it."""
     if namespace(a) is np:
         return a
@@ -40,15 +45,20 @@ def row_norms(x: Array) -> Array:
     return largest * np.linalg.norm(x / largest, axis=-1)
 
 
-def pad_to(array: Array, shape: Sequence[int], dtype: Any = None) -> Array:
+def pad_to(array: Array, shape: Sequence[int], dtype: DTypeLike | None = None) -> Array:
     """``array`` in the leading corner of a new array of zeros."""
     padded = np.zeros(shape, dtype or array.dtype)
     padded[tuple(map(slice, array.shape))] = array
     return padded
 
 
+def ceil_div(size: int, part: int) -> int:
+    """How many parts of this size it takes to cover ``size``."""
+    return -(-size // part)
+
+
 def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+    return ceil_div(size, multiple) * multiple
 
 
 def power_of_two(size: float, most: int) -> int:

@@ -11,38 +11,50 @@ from functools import partial
 
 import numpy as np
 
-from radcomp.core.arrays import Array, namespace
+from radcomp.core.arrays import ArrayT, namespace
+
+THRESHOLD_ROUNDS = 6
+"""The cut of an ℓ1 projection only rises toward the true one, and ``shrink`` removes what these rounds leave."""
+POLAR_STEPS = 5
+POLAR_LINEAR, POLAR_CUBIC = 1.9, 0.9
+"""A Newton-Schulz step maps a singular value s to 1.9·s − 0.9·s³, which keeps 1 and nearly doubles small ones."""
 
 
-def divide(a: Array, size: Array) -> Array:
+def divide(a: ArrayT, size: ArrayT) -> ArrayT:
     """``a / size``, or 0 where both are 0."""
     return a / namespace(size).where(size > 0, size, 1)
 
 
-def length(a: Array, axes: tuple[int, ...], p: float = 2) -> Array:
+def length(a: ArrayT, axes: tuple[int, ...], p: float = 2) -> ArrayT:
     xp = namespace(a)
     if p == 2:
         return xp.sqrt((a * a).sum(axes, keepdims=True))
     if p == 1:
         return xp.abs(a).sum(axes, keepdims=True)
     largest = xp.abs(a).max(axes, keepdims=True)
-    return largest if p == math.inf else largest * (divide(xp.abs(a), largest) ** p).sum(axes, keepdims=True) ** (1 / p)
+    if p == math.inf:
+        return largest
+    return largest * (divide(xp.abs(a), largest) ** p).sum(axes, keepdims=True) ** (1 / p)
 
 
 def dual(p: float) -> float:
-    return math.inf if p == 1 else 1.0 if p == math.inf else p / (p - 1)
+    """The q with 1/p + 1/q = 1."""
+    if p == 1:
+        return math.inf
+    return 1.0 if p == math.inf else p / (p - 1)
 
 
-def _peaks(sizes: Array, axes: tuple[int, ...]) -> Array:
+def _peaks(sizes: ArrayT, axes: tuple[int, ...]) -> ArrayT:
     """Weights that sum to 1 over ``axes`` and lie on the largest entries."""
     peaks = (sizes == sizes.max(axes, keepdims=True)).astype(sizes.dtype)
     return divide(peaks, peaks.sum(axes, keepdims=True))
 
 
-def _thresholded(sizes: Array, axes: tuple[int, ...]) -> Array:
+def _thresholded(sizes: ArrayT, axes: tuple[int, ...]) -> ArrayT:
     """Non-negative ``sizes``, lowered by one amount until their sum is at most 1 (Michelot's iteration)."""
-    xp, cut = namespace(sizes), 0 * sizes.max(axes, keepdims=True)
-    for _ in range(6):  # the cut only rises toward the true one, and ``shrink`` removes what is left
+    xp = namespace(sizes)
+    cut = 0 * sizes.max(axes, keepdims=True)
+    for _ in range(THRESHOLD_ROUNDS):
         kept = sizes > cut
         excess = xp.where(kept, sizes, 0).sum(axes, keepdims=True) - 1
         cut = xp.maximum(divide(excess, kept.sum(axes, keepdims=True).astype(sizes.dtype)), cut)
@@ -52,40 +64,41 @@ def _thresholded(sizes: Array, axes: tuple[int, ...]) -> Array:
 @dataclass(frozen=True)
 class Ball(ABC):
     @abstractmethod
-    def size(self, a: Array, rank: int) -> Array:
+    def size(self, a: ArrayT, rank: int) -> ArrayT:
         """The norm, in a shape that broadcasts against ``a``."""
 
     @abstractmethod
-    def align(self, gradient: Array, rank: int) -> Array:
+    def align(self, gradient: ArrayT, rank: int) -> ArrayT:
         """The point of the ball with the largest inner product with ``gradient``."""
 
-    def direction(self, gradient: Array, rank: int) -> Array:
+    def direction(self, gradient: ArrayT, rank: int) -> ArrayT:
         """A step of about the ball's own size. Where ``align`` would jump between sharp corners, it is smoother."""
         return self.align(gradient, rank)
 
-    def shrink(self, a: Array, rank: int) -> Array:
+    def shrink(self, a: ArrayT, rank: int) -> ArrayT:
         """``a``, scaled down just enough to lie in the ball."""
         return a / namespace(a).maximum(self.size(a, rank), 1)
 
-    def normalise(self, a: Array, rank: int) -> Array:
+    def normalise(self, a: ArrayT, rank: int) -> ArrayT:
         return divide(a, self.size(a, rank))
 
-    def project(self, a: Array, rank: int) -> Array:
+    def project(self, a: ArrayT, rank: int) -> ArrayT:
         """A point of the ball that is nearest, or nearly so, to ``a``."""
         return self.shrink(a, rank)
 
 
-def _svd(matrices: Array) -> tuple[Array, Array, Array]:
+def _svd(matrices: ArrayT) -> tuple[ArrayT, ArrayT, ArrayT]:
     """On a CPU, JAX spreads a batched SVD over its thread pool, and two at once can deadlock. So go one by one."""
+    svd = partial(namespace(matrices).linalg.svd, full_matrices=False)
     if namespace(matrices) is np:
-        return np.linalg.svd(matrices, full_matrices=False)
+        return svd(matrices)
     import jax
 
-    svd = partial(jax.numpy.linalg.svd, full_matrices=False)
     if jax.default_backend() != "cpu":
         return svd(matrices)
     parts = jax.lax.map(svd, matrices.reshape(-1, *matrices.shape[-2:]))
-    return tuple(part.reshape(*matrices.shape[:-2], *part.shape[1:]) for part in parts)
+    u, s, vt = (part.reshape(*matrices.shape[:-2], *part.shape[1:]) for part in parts)
+    return u, s, vt
 
 
 def _all(rank: int) -> tuple[int, ...]:
@@ -102,11 +115,12 @@ class Lp(Ball):
     def _axes(self, rank: int) -> tuple[int, ...]:
         return _all(rank) if self.axis is None else (self.axis % rank - rank,)
 
-    def size(self, a: Array, rank: int) -> Array:
+    def size(self, a: ArrayT, rank: int) -> ArrayT:
         return length(a, self._axes(rank), self.p)
 
-    def align(self, gradient: Array, rank: int) -> Array:
-        xp, axes = namespace(gradient), self._axes(rank)
+    def align(self, gradient: ArrayT, rank: int) -> ArrayT:
+        xp = namespace(gradient)
+        axes = self._axes(rank)
         if self.p == 2:
             return self.normalise(gradient, rank)
         if self.p == 1:
@@ -114,14 +128,16 @@ class Lp(Ball):
         shares = divide(xp.abs(gradient), length(gradient, axes, math.inf))
         return self.normalise(xp.sign(gradient) * shares ** (dual(self.p) - 1), rank)
 
-    def direction(self, gradient: Array, rank: int) -> Array:
+    def direction(self, gradient: ArrayT, rank: int) -> ArrayT:
         return Lp(max(self.p, 2), self.axis).align(gradient, rank)
 
-    def project(self, a: Array, rank: int) -> Array:
+    def project(self, a: ArrayT, rank: int) -> ArrayT:
         xp = namespace(a)
         if self.p == math.inf:
             return xp.clip(a, -1, 1)
-        return self.shrink(xp.sign(a) * _thresholded(xp.abs(a), self._axes(rank)) if self.p == 1 else a, rank)
+        if self.p == 1:
+            a = xp.sign(a) * _thresholded(xp.abs(a), self._axes(rank))
+        return self.shrink(a, rank)
 
 
 EUCLIDEAN = Lp()
@@ -134,20 +150,20 @@ class SumOfLengths(Ball):
 
     axis: int
 
-    def _lengths(self, a: Array, rank: int) -> Array:
+    def _lengths(self, a: ArrayT, rank: int) -> ArrayT:
         return Lp(2, self.axis).size(a, rank)
 
-    def size(self, a: Array, rank: int) -> Array:
+    def size(self, a: ArrayT, rank: int) -> ArrayT:
         return self._lengths(a, rank).sum(_all(rank), keepdims=True)
 
-    def align(self, gradient: Array, rank: int) -> Array:
+    def align(self, gradient: ArrayT, rank: int) -> ArrayT:
         lengths = self._lengths(gradient, rank)
         return divide(gradient, lengths) * _peaks(lengths, _all(rank))
 
-    def direction(self, gradient: Array, rank: int) -> Array:
+    def direction(self, gradient: ArrayT, rank: int) -> ArrayT:
         return EUCLIDEAN.align(gradient, rank)
 
-    def project(self, a: Array, rank: int) -> Array:
+    def project(self, a: ArrayT, rank: int) -> ArrayT:
         lengths = self._lengths(a, rank)
         return self.shrink(divide(a, lengths) * _thresholded(lengths, _all(rank)), rank)
 
@@ -158,40 +174,42 @@ class Operator(Ball):
 
     axis: int = -1
 
-    def _spectral(self, a: Array, rank: int, change: Callable[[Array], Array]) -> Array:
+    def _spectral(self, a: ArrayT, rank: int, change: Callable[[ArrayT], ArrayT]) -> ArrayT:
         xp = namespace(a)
         moved = xp.moveaxis(a, self.axis % rank - rank, -1)
         matrix = moved.reshape(*moved.shape[: a.ndim - rank], -1, moved.shape[-1])
         return xp.moveaxis(change(matrix).reshape(moved.shape), -1, self.axis % rank - rank)
 
-    def size(self, a: Array, rank: int) -> Array:
+    def size(self, a: ArrayT, rank: int) -> ArrayT:
         xp = namespace(a)
 
-        def largest(matrix: Array) -> Array:
+        def largest(matrix: ArrayT) -> ArrayT:
             return xp.broadcast_to(_svd(matrix)[1][..., :1, None], matrix.shape)
 
         return self._spectral(a, rank, largest).max(_all(rank), keepdims=True)
 
-    def _singular(self, a: Array, rank: int, change: Callable[[Array], Array]) -> Array:
-        def rebuilt(matrix: Array) -> Array:
+    def _singular(self, a: ArrayT, rank: int, change: Callable[[ArrayT], ArrayT]) -> ArrayT:
+        def rebuilt(matrix: ArrayT) -> ArrayT:
             u, s, vt = _svd(matrix)
             return (u * change(s)[..., None, :]) @ vt
 
         return self._spectral(a, rank, rebuilt)
 
-    def align(self, gradient: Array, rank: int) -> Array:
+    def align(self, gradient: ArrayT, rank: int) -> ArrayT:
         return self._singular(gradient, rank, namespace(gradient).sign)
 
-    def direction(self, gradient: Array, rank: int) -> Array:
+    def direction(self, gradient: ArrayT, rank: int) -> ArrayT:
         """Newton-Schulz steps raise the larger singular values to about 1, at a fraction of an SVD's cost."""
 
-        def polar(m: Array) -> Array:
-            for _ in range(5):
+        def polar(m: ArrayT) -> ArrayT:
+            is_tall = m.shape[-1] <= m.shape[-2]
+            for _ in range(POLAR_STEPS):
                 t = m.swapaxes(-1, -2)
-                m = 1.9 * m - 0.9 * (m @ (t @ m) if m.shape[-1] <= m.shape[-2] else m @ t @ m)
+                m = POLAR_LINEAR * m - POLAR_CUBIC * (m @ (t @ m) if is_tall else m @ t @ m)
+            return m
             return m
 
         return self._spectral(EUCLIDEAN.align(gradient, rank), rank, polar)
 
-    def project(self, a: Array, rank: int) -> Array:
+    def project(self, a: ArrayT, rank: int) -> ArrayT:
         return self._singular(a, rank, lambda s: namespace(s).minimum(s, 1))

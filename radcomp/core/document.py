@@ -12,6 +12,9 @@ if TYPE_CHECKING:  # rich is slow to import, and a program that only computes ne
     from rich.console import Console
     from rich.text import Text
 
+TEXT_WIDTH = 110
+"""The columns of a report as a string, which has no terminal to ask."""
+
 
 class Alert(str):
     """A string to show with emphasis."""
@@ -64,9 +67,10 @@ def _styled(text: str) -> "Text":
 
 
 def _tagged(tag: str, text: str) -> str:
-    inner = html.escape(printable(text))
-    inner = f"<strong>{inner}</strong>" if isinstance(text, Alert | Heading) else inner
-    return f'<{tag} style="text-align:left">{inner}</{tag}>'
+    content = html.escape(printable(text))
+    if isinstance(text, Alert | Heading):
+        content = f"<strong>{content}</strong>"
+    return f'<{tag} style="text-align:left">{content}</{tag}>'
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ class Document:
         from rich.console import Console
 
         buffer = io.StringIO()
-        self.show(Console(file=buffer, width=110, color_system=None, force_jupyter=False))
+        self.show(Console(file=buffer, width=TEXT_WIDTH, color_system=None, force_jupyter=False))
         return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
     def html(self) -> str:

@@ -7,7 +7,10 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Something the caller gave cannot be used. The message names the cause and the fix."""
+    """Something the caller gave cannot be used. The message names the cause and the fix.
+
+    It is a ``ValueError``.
+    """
 
 
 def _scalar(value: Any) -> Any:

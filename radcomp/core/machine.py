@@ -54,17 +54,17 @@ def _limit(text: str) -> float:
 def memory() -> float:
     """The bytes of memory of this machine, container or job; infinity where the system does not say."""
     try:
-        found: list[float] = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+        limits: list[float] = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     except (AttributeError, ValueError, OSError):
-        found = [math.inf]
+        limits = [math.inf]
     for folder in _group_folders("memory"):
-        found.append(_limit(_text(folder / "memory.max")))
-        found.append(_limit(_text(folder / "memory.limit_in_bytes")))
+        limits.append(_limit(_text(folder / "memory.max")))
+        limits.append(_limit(_text(folder / "memory.limit_in_bytes")))
         for line in _text(folder / "memory.stat").splitlines():
             name, _, value = line.partition(" ")
             if name == "hierarchical_memory_limit":  # version 1 tells of groups above the mount, too
-                found.append(_limit(value))
-    return min(found)
+                limits.append(_limit(value))
+    return min(limits)
 
 
 def cores() -> int:

@@ -4,14 +4,19 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from radcomp.core.arrays import Array, namespace, pad_to, round_up
+from radcomp.core.arrays import Array, ArrayT, namespace, pad_to, round_up
 from radcomp.core.balls import EUCLIDEAN, Ball
 
 Weights = dict[str, Array]
-Rectifier = Callable[[Array], Array]
+Rectifier = Callable[[ArrayT], ArrayT]
+
+ROW_MULTIPLE, FEATURE_MULTIPLE = 32, 8
+"""Data is padded to multiples of these, so that problems of similar size share a compiled program."""
+LARGE_DATA = 2**24
+"""From this many entries on, padding is not worth a copy."""
 
 
-def relu(z: Array) -> Array:
+def relu(z: ArrayT) -> ArrayT:
     return namespace(z).maximum(z, 0)
 
 
@@ -24,12 +29,12 @@ class Network:
     solver may pass a ``relu`` with a smoothed derivative.
     """
 
-    function: Callable[..., Array]
+    function: Callable[..., Any]
     options: tuple[Hashable, ...] = ()
     foreign: bool = False
     """Whether it runs the user's code, which may not be safe to run on two threads at once."""
 
-    def __call__(self, weights: Weights, inputs: Any, rectifier: Rectifier = relu) -> Array:
+    def __call__(self, weights: dict[str, ArrayT], inputs: Any, rectifier: Rectifier[ArrayT] = relu) -> ArrayT:
         return self.function(*self.options, weights, inputs, rectifier)
 
 
@@ -67,26 +72,28 @@ class FeasibleSet:
 
     blocks: tuple[tuple[str, Block], ...]
 
-    def _by_ball(self, method: Callable[[Ball], Callable[[Array, int], Array]], point: Weights) -> Weights:
+    def _by_ball(
+        self, method: Callable[[Ball], Callable[[ArrayT, int], ArrayT]], point: dict[str, ArrayT]
+    ) -> dict[str, ArrayT]:
         return {name: method(block.ball)(point[name], block.rank) for name, block in self.blocks if name in point}
 
-    def project(self, point: Weights) -> Weights:
+    def project(self, point: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """A point of the set that is nearest, or nearly so."""
         return self._by_ball(lambda ball: ball.project, point)
 
-    def shrink(self, point: Weights) -> Weights:
+    def shrink(self, point: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """The point, scaled down just enough to lie in the set. This is what makes a witness feasible."""
         return self._by_ball(lambda ball: ball.shrink, point)
 
-    def normalise(self, point: Weights) -> Weights:
+    def normalise(self, point: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """The point, scaled onto the boundary."""
         return self._by_ball(lambda ball: ball.normalise, point)
 
-    def align(self, gradient: Weights) -> Weights:
+    def align(self, gradient: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """The point of the set with the largest inner product with ``gradient``."""
         return self._by_ball(lambda ball: ball.align, gradient)
 
-    def direction(self, gradient: Weights) -> Weights:
+    def direction(self, gradient: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """A step uphill of about the set's own size."""
         return self._by_ball(lambda ball: ball.direction, gradient)
 
@@ -132,5 +139,6 @@ class Problem(Forward):
 
 def padded(x: Array) -> Array:
     """``x`` with zero rows and zero features added, so that problems of similar size share a compiled program."""
-    shape = (round_up(len(x), 32), *x.shape[1:-1], round_up(x.shape[-1], 8))
-    return pad_to(x, shape) if x.size < 2**24 else x  # large data is not worth a copy
+    if x.size >= LARGE_DATA:
+        return x
+    return pad_to(x, (round_up(len(x), ROW_MULTIPLE), *x.shape[1:-1], round_up(x.shape[-1], FEATURE_MULTIPLE)))

@@ -60,7 +60,8 @@ class Maxima:
     def gaps(self) -> Array:
         """How far each supremum can lie above its value."""
         known = np.isfinite(self.ceilings)
-        return np.maximum(np.subtract(self.ceilings, self.values, where=known, out=np.full(len(known), np.inf)), 0)
+        gaps = np.subtract(self.ceilings, self.values, where=known, out=np.full(len(known), np.inf))
+        return np.maximum(gaps, 0)
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,9 @@ def best_of(first: Search, *others: Search) -> Search:
         for search in others:
             found = search.run(batch)
             wins = found.values > best.values + ROUNDING * np.abs(best.values)
+            draws = np.arange(len(wins))
             best = Maxima(
-                take(joined([best.weights, found.weights]), np.arange(len(wins)) + len(wins) * wins),
+                take(joined([best.weights, found.weights]), np.where(wins, draws + len(draws), draws)),
                 np.where(wins, found.values, best.values),
                 np.minimum(best.ceilings, found.ceilings),
                 np.where(wins[:, None], found.symptoms, best.symptoms),

@@ -15,9 +15,15 @@ from enum import IntEnum
 
 import numpy as np
 
-from radcomp.core.arrays import Array
+from radcomp.core.arrays import Array, ArrayT, ceil_div
 
 Cipher = Callable[[Array, Array, Array, Array], tuple[Array, Array]]
+
+KEY_PARITY = 0x1BD11BDA
+ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+ROUND_GROUPS = 5
+"""Threefry's constants. Its 20 rounds come in groups of four, which take the two sets of rotations in turn."""
+BLOCK_BITS = 64
 
 
 class Stream(IntEnum):
@@ -30,12 +36,12 @@ class Stream(IntEnum):
     PAIRS = 4
 
 
-def threefry(key0: Array, key1: Array, a: Array, b: Array) -> tuple[Array, Array]:
+def threefry(key0: ArrayT, key1: ArrayT, a: ArrayT, b: ArrayT) -> tuple[ArrayT, ArrayT]:
     """Encrypt the counters (a, b). All arguments are uint32 arrays that broadcast together."""
-    keys = (key0, key1, key0 ^ key1 ^ np.uint32(0x1BD11BDA))
+    keys = (key0, key1, key0 ^ key1 ^ np.uint32(KEY_PARITY))
     a, b = a + key0, b + key1
-    for group in range(1, 6):
-        for shift in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
+    for group in range(1, ROUND_GROUPS + 1):
+        for shift in ROTATIONS[(group - 1) % 2]:
             a = a + b
             b = a ^ ((b << np.uint32(shift)) | (b >> np.uint32(32 - shift)))
         a, b = a + keys[group % 3], b + keys[(group + 1) % 3] + np.uint32(group)
@@ -57,7 +63,7 @@ def rademacher(
     seed: int, draws: Array, shape: tuple[int, ...], cipher: Cipher = threefry, stream: Stream = Stream.SIGNS
 ) -> Array:
     """The int8 signs of the numbered ``draws``, each of ``shape`` (n,) or (n, c)."""
-    words = _words(seed, draws, int(np.prod(shape[1:])), -(-shape[0] // 64), stream, cipher)
+    words = _words(seed, draws, int(np.prod(shape[1:])), ceil_div(shape[0], BLOCK_BITS), stream, cipher)
     octets = words.reshape(*words.shape[:2], -1).view(np.uint8)
     bits = np.unpackbits(octets, axis=-1, count=shape[0], bitorder="little").view(np.int8)
     return _by_row(2 * bits - 1, shape)
@@ -71,7 +77,7 @@ def gaussian(seed: int, draws: Array, shape: tuple[int, ...], cipher: Cipher = t
 
 def enumerated(draws: Array, shape: tuple[int, ...]) -> Array:
     """Sign vector number k has +1 wherever k has a set bit, counting through the signs row by row."""
-    bits = np.asarray(draws)[:, None] >> np.arange(np.prod(shape)) & 1
+    bits = (np.asarray(draws)[:, None] >> np.arange(np.prod(shape))) & 1
     return (2 * bits - 1).astype(np.int8).reshape(-1, *shape)
 
 
@@ -82,4 +88,5 @@ def start_keys(seed: int, draws: Array) -> Array:
 
 def shuffled(seed: int, n: int) -> Array:
     """A random order of n rows, which sorts the 64-bit blocks (row, PAIRS) of draw 0."""
-    return np.argsort(_words(seed, [0], 1, n, Stream.PAIRS, threefry).view("<u8").ravel(), kind="stable")
+    words = _words(seed, np.array([0]), 1, n, Stream.PAIRS, threefry)
+    return np.argsort(words.view("<u8").ravel(), kind="stable")

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from radcomp.core.arrays import Array, pad_to
+from radcomp.core.arrays import Array, ArrayT, pad_to
 from radcomp.core.problem import Problem, Weights
 from radcomp.core.sizes import check_memory
 
 BASIS = ":basis"
 
 
-def multiplied(weights: Weights) -> Weights:
+def multiplied(weights: dict[str, ArrayT]) -> dict[str, ArrayT]:
     """The corners themselves, with every basis multiplied in."""
     return {
         name: weights[name + BASIS] @ array if name + BASIS in weights else array
@@ -39,7 +39,8 @@ def take(weights: Weights, index: int | slice | Array) -> Weights:
 
 def joined(parts: list[Weights]) -> Weights:
     """The weights of several batches of draws as one batch, in corners large enough for all."""
-    parts = parts if len({frozenset(part) for part in parts}) == 1 else [multiplied(part) for part in parts]
+    if len({frozenset(part) for part in parts}) != 1:  # only some have a basis
+        parts = [multiplied(part) for part in parts]
     weights = {}
     for name in parts[0]:
         arrays = [part[name] for part in parts]

@@ -1,4 +1,4 @@
-"""Finite-sample confidence limits for the mean of the suprema. The proofs are in docs/statistics.md."""
+"""Finite-sample confidence limits for the mean of the suprema. The manual's page on statistics has the proofs."""
 
 import numpy as np
 
@@ -6,6 +6,10 @@ from radcomp.core.arrays import Array
 
 STAKES = 0.5 ** np.arange(6)
 """Fixed before any draw is seen, which is what lets the values of a batch depend on each other."""
+LOWEST_LOG_SHARE = -60.0
+"""The log of the smallest limit that is looked for, as a share of the average. Anything less is given as 0."""
+BISECTIONS = 52
+"""As many as float64 has bits."""
 
 
 def log_wealth(values: Array, mean: float) -> float:
@@ -24,13 +28,17 @@ def lower_limit(values: Array, delta: float) -> float:
     average = float(np.mean(values))
     if average <= 0:
         return 0.0
-    values, goal = values / average, -np.log(delta)
-    low, high = -60.0, 0.0
-    if log_wealth(values, np.exp(low)) < goal:
+    shares = values / average
+    goal = -np.log(delta)
+    low, high = LOWEST_LOG_SHARE, 0.0
+    if log_wealth(shares, np.exp(low)) < goal:
         return 0.0
-    for _ in range(52):
+    for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        low, high = (middle, high) if log_wealth(values, np.exp(middle)) >= goal else (low, middle)
+        if log_wealth(shares, np.exp(middle)) >= goal:
+            low = middle
+        else:
+            high = middle
     return average * float(np.exp(low))
 
 

@@ -11,6 +11,7 @@ from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_choice, check_count, check_real, check_share
 
 SOURCES = ("random", "enumerated", "given")
+LEAST_EFFORT, MOST_EFFORT = 0.01, 1000
 MOST_DRAWS = 2**22
 MOST_ENUMERATED = 20
 """The most signs in a draw for which all sign vectors may be gone through."""
@@ -19,7 +20,8 @@ MOST_ENUMERATED = 20
 @dataclass(frozen=True, eq=False)
 class Job:
     function_class: FunctionClass
-    x: Array
+    x: Array | None
+    """None only for a file that was read without its data. Use ``data`` where it is needed."""
     source: str = "random"
     """Where the signs come from: "random", "enumerated", or "given" by the caller."""
     given: Array | None = None
@@ -41,7 +43,7 @@ class Job:
             "gaussian": bool(self.gaussian),
             "absolute": bool(self.absolute),
             "confidence": check_share("confidence", self.confidence, 0.95),
-            "effort": check_real("effort", self.effort, 0.01, 1000),
+            "effort": check_real("effort", self.effort, LEAST_EFFORT, MOST_EFFORT),
             "rtol": None if self.rtol is None else check_share("rtol", self.rtol, 0.05),
         }
         for name, value in checked.items():
@@ -62,8 +64,15 @@ class Job:
             raise InputError(f"signs has shape {self.given.shape}, but a draw has shape {self.shape}; match them.")
 
     @property
+    def data(self) -> Array:
+        """``x``, for work that cannot be done without it."""
+        assert self.x is not None, "a job from a file must be given its data first"
+        return self.x
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return self.function_class.sign_shape(self.x)
+        """The shape of one draw's signs."""
+        return self.function_class.sign_shape(self.data)
 
     @property
     def size(self) -> int:
@@ -77,8 +86,10 @@ class Job:
         return f"{name} (absolute value)" if self.absolute else name
 
     def signs(self, numbers: Array, cipher: signs.Cipher = signs.threefry) -> Array:
+        """The signs of the draws with these ``numbers``, with a leading axis of draws."""
         if self.given is not None:
             return self.given[numbers]
         if self.source == "enumerated":
             return signs.enumerated(numbers, self.shape)
-        return (signs.gaussian if self.gaussian else signs.rademacher)(self.seed, numbers, self.shape, cipher)
+        sample = signs.gaussian if self.gaussian else signs.rademacher
+        return sample(self.seed, numbers, self.shape, cipher)

@@ -22,14 +22,17 @@ CHEAP_SHARE = 0.2
 SIGNS_AT_ONCE = 2**25
 ROUNDING = 1e-12
 """The share of f₀'s correlation that may be rounding, and so must not count as complexity."""
+CLEAR_OF_NOISE = 1e6
+"""The mean of an enumeration is taken as it is when it exceeds that rounding by this factor."""
 
 
 def _sum_norms(job: Job, count: int, *, fresh: bool) -> Array:
     """‖Σ εᵢxᵢ‖/n, for the job's own first draws or for fresh ones."""
     norms = []
-    for numbers in np.array_split(np.arange(count), min(count, 1 + count * job.size // SIGNS_AT_ONCE)):
+    chunks = min(count, 1 + count * job.size // SIGNS_AT_ONCE)
+    for numbers in np.array_split(np.arange(count), chunks):
         signs = rademacher(job.seed, numbers, job.shape, stream=Stream.CONTROL) if fresh else job.signs(numbers)
-        norms.append(row_norms(signed_sums(signs, job.x)) / job.size)
+        norms.append(row_norms(signed_sums(signs, job.data)) / job.size)
     return np.concatenate(norms)
 
 
@@ -44,11 +47,13 @@ def _linear_floor(net: FunctionClass) -> float:
 def _betting(record: Record) -> float:
     """The mean of an enumeration, or a betting limit with a linear control variate where the class has one."""
     job, draws = record.job, record.draws
-    mean, delta = float(draws.values.mean()), 1 - job.confidence
+    mean = float(draws.values.mean())
+    delta = 1 - job.confidence
     noise = ROUNDING * float(np.abs(draws.baselines).max())
     if job.source == "enumerated":
-        return mean if mean > 1e6 * noise else max(mean - noise, 0.0)
-    excess, floor = np.maximum(draws.excess - noise, 0), _linear_floor(job.function_class)
+        return mean if mean > CLEAR_OF_NOISE * noise else max(mean - noise, 0.0)
+    excess = np.maximum(draws.excess - noise, 0)
+    floor = _linear_floor(job.function_class)
     if not floor or job.gaussian:
         return lower_limit(excess, delta)
     rest = np.maximum(excess - floor * _sum_norms(job, len(draws), fresh=False), 0)
@@ -63,6 +68,7 @@ LOWER_METHOD = "betting-1"
 
 
 def lower(record: Record) -> float:
+    """The lower confidence limit, by the method that new results use."""
     return LOWER_METHODS[LOWER_METHOD](record)
 
 
@@ -73,9 +79,9 @@ def upper_limit(record: Record) -> float:
         return math.inf
     if job.source == "enumerated":
         return max(float(draws.ceilings.mean()), 0.0)
-    sizes = job.function_class.output_bounds(job.x)
+    sizes = job.function_class.output_bounds(job.data)
     if job.absolute:
-        sizes = sizes + np.abs(job.function_class.baseline(job.x))
+        sizes = sizes + np.abs(job.function_class.baseline(job.data))
     if not np.isfinite(sizes).all():
         return math.inf
     spread = l2_norm(np.broadcast_to(sizes, job.shape)) / job.size
@@ -87,7 +93,7 @@ def built_in_bounds(job: Job) -> Bounds:
     """They bound the plain supremum, which is also that of the absolute value only for a symmetric class."""
     if job.absolute and not job.function_class.symmetric:
         return Bounds()
-    return upper_bounds(job.function_class, job.x, gaussian=job.gaussian)
+    return upper_bounds(job.function_class, job.data, gaussian=job.gaussian)
 
 
 def meets_rtol(record: Record) -> bool:

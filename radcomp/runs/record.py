@@ -72,7 +72,8 @@ class Record:
 
     def check(self) -> None:
         """Refuse a record that no run could have made."""
-        job, count = self.job, len(self.draws)
+        job = self.job
+        count = len(self.draws)
         job.check()
         if job.source == "enumerated" and count != 2**job.size:
             raise InputError(f"an enumeration needs {2**job.size} sign vectors, but there are {count}.")

@@ -14,6 +14,7 @@ from radcomp.solvers.neuron import neuron_search
 
 MODES = ("auto", "exact", "search")
 CHEAP_ROWS, MOST_ROWS = 12, 20
+"""Active sets are enumerated up to so many rows by default, and on request. The work grows exponentially."""
 
 
 class Solver(Protocol):
@@ -33,7 +34,8 @@ class Auto:
     def neuron(self, x: Array, *, one_sided: bool = False) -> Search:
         if self.mode != "search":
             most_rows = MOST_ROWS if self.mode == "exact" else CHEAP_ROWS
-            if search := exact_neuron(x, one_sided, most_rows):
+            search = exact_neuron(x, one_sided, most_rows)
+            if search is not None:
                 return search
         self._may_ascend()
         return neuron_search(x, one_sided, self.effort)

@@ -3,16 +3,20 @@
 import jax
 import numpy as np
 
-from radcomp.core.arrays import Array, pad_to, power_of_two
+from radcomp.core.arrays import Array, ArrayT, pad_to, power_of_two
 from radcomp.core.forks import check_not_forked
 from radcomp.core.problem import Forward, Network, Weights
 from radcomp.core.witness import multiplied, take
 from radcomp.solvers.lanes import on_cpu
 
 BLOCK = 2048
+"""The rows that a CPU evaluates at once."""
+CPU_NUMBERS, DEVICE_NUMBERS = 2**20, 2**26
+"""The size of the largest temporary: about a CPU's cache, or enough to keep a device busy."""
+MOST_DRAWS_AT_ONCE = 1024
 
 
-def _means(network: Network, weights: Weights, inputs: dict[str, Array], signs: Array) -> Array:
+def _means(network: Network, weights: dict[str, ArrayT], inputs: dict[str, ArrayT], signs: ArrayT) -> ArrayT:
     return (network(multiplied(weights), inputs) * signs).reshape(len(signs), -1).mean(1)
 
 
@@ -34,15 +38,15 @@ class Evaluator:
 
     def _on_host(self, weights: Weights, signs: Array) -> Array:
         """A block of rows at a time, where that is possible, so that all the draws find it in the cache."""
-        n, total = signs.shape[1], 0.0
+        n = signs.shape[1]
         if n <= self.rows:
             return _means(self.network, weights, self.inputs, signs)
+        total = np.zeros(len(signs))
         for start in range(0, n, self.rows):
             rows = slice(start, start + self.rows)
+            inputs = self.inputs | {"x": self.inputs["x"][..., rows]}
             block = signs[:, rows]
-            total += (
-                _means(self.network, weights, self.inputs | {"x": self.inputs["x"][..., rows]}, block) * block.shape[1]
-            )
+            total += _means(self.network, weights, inputs, block) * block.shape[1]
         return total / n
 
     def _part(self, weights: Weights, signs: Array, step: int) -> Array:
@@ -55,6 +59,7 @@ class Evaluator:
 
     def __call__(self, weights: Weights, signs: Array) -> Array:
         widest = max(min(array.shape[-2:]) if array.ndim > 2 else 1 for array in weights.values())
-        step = power_of_two((2**26 if self.on_device else 2**20) / (signs[0, : self.rows].size * widest), 1024)
+        room = DEVICE_NUMBERS if self.on_device else CPU_NUMBERS
+        step = power_of_two(room / (signs[0, : self.rows].size * widest), MOST_DRAWS_AT_ONCE)
         parts = [slice(start, start + step) for start in range(0, len(signs), step)]
         return np.concatenate([self._part(take(weights, part), signs[part], step) for part in parts])

@@ -10,18 +10,29 @@ from radcomp.core.balls import EUCLIDEAN
 from radcomp.core.search import Batch, Maxima, Search
 
 TOLERANCE = 1e-12
+"""For rows of norm at most 1, a length or an inner product that counts as 0."""
 MET = 1e-10
 """A value this close to its ceiling is exact, as the rest is the rounding of the least-squares solver."""
+GLANCE_ROWS = 16
+"""About so many rows are tested first for a special shape, which rules out most data."""
+PRUNING_SWEEPS = 3
+"""Sweeps of coordinate descent over all subsets, before any is solved exactly."""
+SOLVER_TOLERANCE, SOLVER_ITERATIONS = 1e-14, 200
+"""For the least-squares solver. Stopping early can only leave a higher ceiling."""
+SIGNS_AT_ONCE = 2**18
+
 Maximiser = Callable[[Array], tuple[Array, Array, Array]]
 """From signs (draws, n) to the best v, its value, and a ceiling on the maximum."""
 
 
 def _plane(x: Array) -> Array | None:
     """Two orthonormal (or zero) rows that span all of ``x``, if there are such."""
-    basis, residual = [], x
+    basis = []
+    residual = x
     for _ in range(2):
         longest = residual[row_norms(residual).argmax()]
-        basis.append(EUCLIDEAN.align(longest, 1) * (np.linalg.norm(longest) > TOLERANCE))
+        length = 1.0 if np.linalg.norm(longest) > TOLERANCE else 0.0
+        basis.append(length * EUCLIDEAN.align(longest, 1))
         for _ in range(2):  # twice, for nearly parallel rows
             residual = residual - np.outer(residual @ basis[-1], basis[-1])
     return np.array(basis) if row_norms(residual).max() <= TOLERANCE else None
@@ -42,17 +53,22 @@ def _planar(x: Array, basis: Array) -> Maximiser:
     """As v turns, points switch on and off at 2n angles. Between two of those, the objective is linear in v."""
     points = x @ basis[0] + 1j * (x @ basis[1])
     on, off = ((np.angle(points) + turn) % (2 * np.pi) for turn in (-np.pi / 2, np.pi / 2))
-    order = np.argsort(np.concatenate([on, off]))
-    angles, changes = np.concatenate([on, off])[order], np.concatenate([points, -points])[order]
+    switches = np.concatenate([on, off])
+    order = np.argsort(switches)
+    angles = switches[order]
+    changes = np.concatenate([points, -points])[order]
     half = np.diff(angles, append=angles[0] + 2 * np.pi) / 2
-    middle, cos, sin, initial = np.exp(1j * (angles + half)), np.cos(half), np.sin(half), points * (off < on)
+    middle = np.exp(1j * (angles + half))
+    cos, sin = np.cos(half), np.sin(half)
+    on_at_zero = points * (off < on)
 
     def maximise(signs: Array) -> tuple[Array, Array, Array]:
-        sums = np.cumsum(signs[:, order % len(x)] * changes, axis=1) + (signs * initial).sum(1, keepdims=True)
+        sums = np.cumsum(signs[:, order % len(x)] * changes, axis=1) + (signs * on_at_zero).sum(1, keepdims=True)
         sums *= middle.conj()  # each arc's signed sum, seen from the middle of the arc
         size = np.abs(sums)
         values = np.where(sums.real >= size * cos, size, sums.real * cos + np.abs(sums.imag) * sin)
-        arc, draws = values.argmax(1), np.arange(len(signs))
+        draws = np.arange(len(signs))
+        arc = values.argmax(1)
         v = middle[arc] * np.exp(1j * np.clip(np.angle(sums[draws, arc]), -half[arc], half[arc]))
         v *= values[draws, arc] > 0
         best = np.maximum(values[draws, arc], 0)
@@ -71,35 +87,51 @@ def _subsets_of_one(x: Array, signs: Array) -> tuple[Array, float, float]:
     plus, minus = (np.maximum(side, 0)[side > 0, None] * x[side > 0] for side in (signs, -signs))
     if not len(plus) or not minus.any():
         minus = np.zeros((1, x.shape[1]))
-    sums = (np.arange(2 ** len(plus))[:, None] >> np.arange(len(plus)) & 1) @ plus
-    gram, pulls, shares = minus @ minus.T, sums @ minus.T, np.zeros((len(sums), len(minus)))
-    for k in [k for k in range(len(minus)) if gram[k, k] > 0] * 3:
-        shares[:, k] = np.clip(shares[:, k] + (pulls[:, k] - shares @ gram[k]) / gram[k, k], 0, 1)
-    ceilings, best, value, ceiling = row_norms(sums - shares @ minus), np.zeros(x.shape[1]), 0.0, 0.0
-    for subset in np.argsort(-ceilings):
-        if ceilings[subset] <= value + TOLERANCE:
+    members = (np.arange(2 ** len(plus))[:, None] >> np.arange(len(plus))) & 1
+    sums = members @ plus
+
+    gram = minus @ minus.T
+    pulls = sums @ minus.T
+    shares = np.zeros((len(sums), len(minus)))
+    nonzero = np.flatnonzero(gram.diagonal() > 0)
+    for _ in range(PRUNING_SWEEPS):
+        for k in nonzero:
+            shares[:, k] = np.clip(shares[:, k] + (pulls[:, k] - shares @ gram[k]) / gram[k, k], 0, 1)
+    rough_distances = row_norms(sums - shares @ minus)
+
+    best = np.zeros(x.shape[1])
+    value = ceiling = 0.0
+    for subset in np.argsort(-rough_distances):
+        if rough_distances[subset] <= value + TOLERANCE:
             break
-        nearest = lsq_linear(minus.T, sums[subset], (0, 1), "bvls", tol=1e-14, max_iter=200).x
+        nearest = lsq_linear(minus.T, sums[subset], (0, 1), "bvls", tol=SOLVER_TOLERANCE, max_iter=SOLVER_ITERATIONS).x
         gap = sums[subset] - np.clip(nearest, 0, 1) @ minus
-        v, ceiling = EUCLIDEAN.align(gap, 1), max(ceiling, float(np.linalg.norm(gap)))
-        if (attained := float(signs @ np.maximum(x @ v, 0))) > value:
+        ceiling = max(ceiling, float(np.linalg.norm(gap)))
+        v = EUCLIDEAN.align(gap, 1)
+        attained = float(signs @ np.maximum(x @ v, 0))
+        if attained > value:
             best, value = v, attained
-    return best, value, value if ceiling <= value + MET else ceiling
+    if ceiling <= value + MET:
+        ceiling = value
+    return best, value, ceiling
 
 
 def _subsets(x: Array) -> Maximiser:
     basis = np.linalg.svd(x, full_matrices=False)[2]
 
     def maximise(signs: Array) -> tuple[Array, Array, Array]:
-        v, values, ceilings = map(np.array, zip(*map(partial(_subsets_of_one, x @ basis.T), signs), strict=True))
+        coordinates = x @ basis.T
+        solved = [_subsets_of_one(coordinates, draw) for draw in signs]
+        v, values, ceilings = map(np.array, zip(*solved, strict=True))
         return v @ basis, values, ceilings
 
     return maximise
 
 
 def _method(x: Array, most_rows: int) -> tuple[str, Maximiser] | None:
-    glance = x[:: max(len(x) // 16, 1)]  # most data is ruled out by a few rows
-    if _plane(glance) is not None and (basis := _plane(x)) is not None:
+    glance = x[:: max(len(x) // GLANCE_ROWS, 1)]
+    basis = None if _plane(glance) is None else _plane(x)
+    if basis is not None:
         return "exact sweep of the plane", _planar(x, basis)
     if len(x) <= x.shape[1] and _is_orthogonal(glance) and _is_orthogonal(x):
         return "closed form for orthogonal rows", partial(_orthogonal, x)
@@ -108,10 +140,11 @@ def _method(x: Array, most_rows: int) -> tuple[str, Maximiser] | None:
 
 def exact_neuron(x: Array, one_sided: bool, most_rows: int) -> Search | None:
     """An exact search for rows of norm at most 1, if they have rank ≤ 2, are orthogonal, or are few."""
-    if not (method := _method(x, most_rows)):
+    method = _method(x, most_rows)
+    if method is None:
         return None
     name, maximise = method
-    step = max(2**18 // len(x), 1)
+    step = max(SIGNS_AT_ONCE // len(x), 1)
 
     def side(signs: Array) -> list[Array]:
         parts = [maximise(signs[i : i + step].astype(np.float64)) for i in range(0, len(signs), step)]
@@ -123,7 +156,8 @@ def exact_neuron(x: Array, one_sided: bool, most_rows: int) -> Search | None:
         if not one_sided:
             other_v, other_values, other_ceilings = side(-batch.signs)
             sign[other_values > values] = -1
-            v, values = np.where(sign[:, None] < 0, other_v, v), np.maximum(values, other_values)
+            v = np.where(sign[:, None] < 0, other_v, v)
+            values = np.maximum(values, other_values)
             ceilings = np.maximum(ceilings, other_ceilings)
         return Maxima.certified({"v": v, "sign": sign}, values, ceilings)
 

@@ -24,6 +24,8 @@ DEVICE_LANE_NUMBERS, DEVICE_LANE_DRAWS = 2**29, 1024
 """A lane holds at most so many numbers, and so many draws."""
 CHUNK_BYTES = 2**28
 DEVICE_CHUNK_DRAWS = 4096
+"""For each device, a chunk holds at most so many bytes of signs, and off a CPU so many draws."""
+CACHED_PROGRAMS = 256
 
 
 def on_cpu() -> bool:
@@ -79,18 +81,19 @@ def place(tree: Any, spec: PartitionSpec = EVERYWHERE) -> Any:
     return jax.tree.map(lambda a: jax.make_array_from_callback(a.shape, _sharding(spec), a.__getitem__), arrays)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_PROGRAMS)
 def _compiled(search: Callable[..., Any], structure: tuple[Hashable, ...]) -> Callable[..., Any]:
     """Each device searches its own lane with no communication; only the results are gathered."""
     function = partial(search, *structure)
     if jax.device_count() == 1:
         return jax.jit(function)
-    mesh, specs = _sharding(BY_DRAW).mesh, (EVERYWHERE, BY_DRAW, BY_DRAW)
+    mesh = _sharding(BY_DRAW).mesh
+    specs = (EVERYWHERE, BY_DRAW, BY_DRAW)
     each = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_DRAW, check_vma=False)
     return jax.jit(each, out_shardings=_sharding(EVERYWHERE))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_PROGRAMS)
 def _compile_ahead(program: Any, tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> None:
     """Fill JAX's cache in the background. An error there comes up again in the real call."""
     _pool().submit(lambda: program.lower(*jax.tree.unflatten(tree, shapes)).compile())
@@ -113,8 +116,11 @@ class Lanes:
 
         ``alone`` keeps lanes from running side by side.
         """
-        self.program, self.data = _compiled(search, structure), place(data)
-        self.lane, self.shape, self.side_by_side = lane_size(size), shape, workers() > 1 and not alone
+        self.program = _compiled(search, structure)
+        self.data = place(data)
+        self.lane = lane_size(size)
+        self.shape = shape
+        self.side_by_side = workers() > 1 and not alone
         if self.side_by_side:  # so that the searches of a portfolio compile at the same time
             arguments = (self.data, np.empty((self.lane, *shape), np.float32), np.empty(self.lane, np.uint32))
             leaves, tree = jax.tree.flatten(arguments)
@@ -122,7 +128,8 @@ class Lanes:
 
     def __call__(self, batch: Batch) -> Any:
         """The results as NumPy arrays. Missing draws and rows are filled with zero signs."""
-        draws, width = len(batch.keys), max(self.lane >> _halvings.get(), 1) * jax.device_count()
+        draws = len(batch.keys)
+        width = max(self.lane >> _halvings.get(), 1) * jax.device_count()
 
         def run(start: int) -> Any:
             signs = pad_to(batch.signs[start : start + width], (width, *self.shape), np.float32)

@@ -11,11 +11,12 @@ from radcomp.core.arrays import Array
 from radcomp.core.forks import check_not_forked
 from radcomp.core.problem import Forward, Network, Weights
 from radcomp.core.witness import multiplied
+from radcomp.solvers.race import JaxWeights
 
 
 @partial(jax.jit, static_argnums=0)
-def _gradient(network: Network, weights: Weights, constants: Weights, inputs: Any, signs: Array) -> Array:
-    def correlation(x: Array) -> Array:
+def _gradient(network: Network, weights: JaxWeights, constants: JaxWeights, inputs: Any, signs: jax.Array) -> jax.Array:
+    def correlation(x: jax.Array) -> jax.Array:
         return jnp.mean(signs * jax.vmap(lambda draw: network(constants | draw, {**inputs, "x": x}))(weights))
 
     return jax.grad(correlation)(inputs["x"])

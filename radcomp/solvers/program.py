@@ -1,7 +1,7 @@
 """What the solvers for general problems share: the split into a compiled part and its arguments."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,37 +11,43 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.core.arrays import Array
+from radcomp.core.arrays import Array, ArrayT, ceil_div
 from radcomp.core.errors import InputError
-from radcomp.core.problem import FeasibleSet, Network, Problem, Rectifier, Weights, relu
+from radcomp.core.problem import Block, FeasibleSet, Network, Problem, Rectifier, relu
 from radcomp.core.search import Batch, Maxima, Search
 from radcomp.core.sizes import check_memory
-from radcomp.solvers.lanes import Lanes, workers
-from radcomp.solvers.race import Outcome
+from radcomp.solvers.lanes import CACHED_PROGRAMS, Lanes, workers
+from radcomp.solvers.race import JaxWeights, Outcome, maxima
 from radcomp.solvers.random import noise
 
 LARGEST = 1e12
+"""A product of three numbers of this size still fits in float32."""
 BLOCK, MANY_ROWS = 1024, 16384
+"""Data of more than MANY_ROWS rows is run BLOCK rows at a time."""
+WEIGHT_COPIES = 4
+"""A start holds its point, its velocity, its gradient and its best weights."""
+FLOAT32_BYTES = 4
 
 
 class Operands(NamedTuple):
     """Everything about a problem that may change without compiling again."""
 
     inputs: Any
-    radii: Weights
-    centres: Weights
-    first_shares: Weights
+    radii: JaxWeights
+    centres: JaxWeights
+    first_shares: JaxWeights
     """The share of each radius with which a search begins."""
-    blocks: Array | None = None
+    blocks: jax.Array | None = None
     """For many rows, all of "x" in blocks of BLOCK rows on a new first axis. ``inputs`` then has only the first."""
 
-    def total(self, function: Callable[["Operands", Array], Any], signs: Array) -> Any:
+    def total(self, function: Callable[["Operands", jax.Array], Any], signs: jax.Array) -> Any:
         """``function(operands, signs)``, which must add up over rows. A block at a time needs little memory."""
         if self.blocks is None:
             return function(self, signs)
 
-        def add(total: Any, block: tuple[Array, Array]) -> tuple[Any, None]:
-            part = function(self._replace(inputs=self.inputs | {"x": block[0]}), block[1])
+        def add(total: Any, block: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
+            x, block_signs = block
+            part = function(self._replace(inputs=self.inputs | {"x": x}), block_signs)
             return jax.tree.map(jnp.add, total, part), None
 
         signs = signs.reshape(-1, BLOCK, *signs.shape[1:])
@@ -49,7 +55,10 @@ class Operands(NamedTuple):
         return jax.lax.scan(add, zeros, (self.blocks, signs))[0]
 
 
-def _placed(point: Weights, radii: Weights, centres: Weights) -> Weights:
+def _placed(
+    point: dict[str, ArrayT], radii: Mapping[str, ArrayT | float], centres: dict[str, ArrayT]
+) -> dict[str, ArrayT]:
+    """The weights that a point of the unit balls stands for, the fixed ones included."""
     moved = {name: radii[name] * a for name, a in point.items()}
     return centres | {name: centres[name] + a if name in centres else a for name, a in moved.items()}
 
@@ -61,28 +70,31 @@ class Program:
     network: Network
     feasible: FeasibleSet
 
-    def starts(self, keys: Array, count: int) -> Weights:
+    def starts(self, keys: jax.Array, count: int) -> JaxWeights:
         """Random points on the boundary, with leading axes (draws, count)."""
         random = {
             name: noise(keys, (count, *block.shape), salt) for salt, (name, block) in enumerate(self.feasible.blocks, 1)
         }
         return self.feasible.normalise(random)
 
-    def outputs(self, point: Weights, operands: Operands, rectifier: Rectifier = relu) -> Array:
+    def outputs(self, point: JaxWeights, operands: Operands, rectifier: Rectifier[jax.Array] = relu) -> jax.Array:
         return self.network(_placed(point, operands.radii, operands.centres), operands.inputs, rectifier)
 
-    def correlation(self, point: Weights, operands: Operands, signs: Array, rectifier: Rectifier = relu) -> Array:
+    def correlation(
+        self, point: JaxWeights, operands: Operands, signs: jax.Array, rectifier: Rectifier[jax.Array] = relu
+    ) -> jax.Array:
         return jnp.sum(signs * self.outputs(point, operands, rectifier))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED_PROGRAMS)
 def _footprint(
     program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]
 ) -> tuple[int, tuple[int, ...]]:
     """How many numbers one forward pass makes, and the shape of its outputs."""
     point = {name: jax.ShapeDtypeStruct(block.shape, np.float32) for name, block in program.feasible.blocks}
     trace = jax.make_jaxpr(program.outputs)(point, jax.tree.unflatten(structure, shapes)).jaxpr
-    moving, total = set(trace.invars[: len(point)]), 1
+    moving = set(trace.invars[: len(point)])
+    total = 1
     for equation in trace.eqns:
         if any(isinstance(var, jax.extend.core.Var) and var in moving for var in equation.invars):
             moving.update(equation.outvars)
@@ -90,12 +102,13 @@ def _footprint(
     return total, trace.outvars[0].aval.shape
 
 
-def _single(operands: Array) -> Array:
+def _single(operand: Array | float) -> Array:
     """Real numbers in float32, and indices in the integers that JAX is set to use."""
-    array = np.asarray(operands)
+    array = np.asarray(operand)
     if array.dtype.kind != "f":
         return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
-    if (size := max(array.max(), -array.min())) > LARGEST:
+    size = max(array.max(), -array.min())
+    if size > LARGEST:
         raise InputError(
             f"this class is searched in float32, where {size:.3g} is too large; rescale the data or bounds."
         )
@@ -103,14 +116,21 @@ def _single(operands: Array) -> Array:
 
 
 def _in_blocks(x: Array) -> Array:
-    blocks = np.zeros((-(-x.shape[-1] // BLOCK), *x.shape[:-1], BLOCK), np.float32)
+    blocks = np.zeros((ceil_div(x.shape[-1], BLOCK), *x.shape[:-1], BLOCK), np.float32)
     for i, block in enumerate(blocks):
         part = _single(x[..., i * BLOCK : (i + 1) * BLOCK])
         block[..., : part.shape[-1]] = part
     return blocks
 
 
-def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..., Outcome], how: Hashable) -> Search:
+def _first_share(block: Block) -> float:
+    """The share of its radius with which the search for a parameter begins."""
+    return min(block.first_radius or np.inf, block.radius) / (block.radius or 1)
+
+
+def compiled_search(
+    name: str, problem: Problem, starts: int, climb: Callable[..., Outcome[jax.Array]], how: Hashable
+) -> Search:
     """A search by ``climb(how, program, operands, signs, keys)``. Its float32 points are made feasible in float64."""
     centres = {key: block.centre for key, block in problem.layout.items() if block.centre is not None}
     layout = dict(problem.feasible.blocks)
@@ -118,23 +138,27 @@ def compiled_search(name: str, problem: Problem, starts: int, climb: Callable[..
         raise InputError("every parameter is fixed, so the class is one function; give some parameter a radius.")
     program = Program(problem.network, problem.feasible)
     radii = {key: float(block.radius) for key, block in layout.items()}
-    shares = {
-        key: min(block.first_radius or np.inf, block.radius) / (block.radius or 1) for key, block in layout.items()
-    }
-    blocks = _in_blocks(problem.inputs["x"]) if problem.splits_by_rows and problem.rows > MANY_ROWS else None
-    inputs = problem.inputs if blocks is None else problem.inputs | {"x": blocks[0]}
-    operands = jax.tree.map(_single, Operands(inputs, radii, centres, shares, blocks))
+    shares = {key: _first_share(block) for key, block in layout.items()}
+    inputs = problem.inputs
+    blocks = None
+    if problem.splits_by_rows and problem.rows > MANY_ROWS:
+        blocks = _in_blocks(inputs["x"])
+        inputs = inputs | {"x": blocks[0]}
+    operands = Operands(*jax.tree.map(_single, (inputs, radii, centres, shares, blocks)))
     leaves, structure = jax.tree.flatten(operands)
     footprint, shape = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
-    shape = shape if blocks is None else (len(blocks) * BLOCK, *shape[1:])
-    size = starts * (footprint + 4 * sum(math.prod(block.shape) for block in layout.values()))
-    check_memory("the search for one draw", 4 * size * workers(), "use fewer rows, narrower layers or less effort")
+    if blocks is not None:
+        shape = (len(blocks) * BLOCK, *shape[1:])
+    parameters = sum(math.prod(block.shape) for block in layout.values())
+    size = starts * (footprint + WEIGHT_COPIES * parameters)
+    needed = FLOAT32_BYTES * size * workers()
+    check_memory("the search for one draw", needed, "use fewer rows, narrower layers or less effort")
     lanes = Lanes(climb, (how, program), operands, size=size, shape=shape, alone=problem.network.foreign)
 
     def run(batch: Batch) -> Maxima:
         outcome = lanes(batch)
         point = {key: np.where(np.isfinite(a), a, 0).astype(np.float64) for key, a in outcome.weights.items()}
         weights = _placed(program.feasible.shrink(point), radii, centres)
-        return outcome.found({key: weights[key] for key in layout})
+        return maxima(outcome, {key: weights[key] for key in layout})
 
     return Search(name, run)

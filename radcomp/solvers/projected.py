@@ -11,11 +11,10 @@ import optax
 from radcomp.classes.base import Parametric, Searchable
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count
-from radcomp.core.problem import Weights
 from radcomp.core.search import Search
 from radcomp.solvers.auto import Auto
 from radcomp.solvers.program import Operands, Program, compiled_search
-from radcomp.solvers.race import Outcome, keep_best, winner
+from radcomp.solvers.race import JaxWeights, Outcome, keep_best, winner
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,17 @@ class ProjectedAscent:
 
     The optimiser sees each parameter divided by its bound. This is the textbook method: it is here for comparison,
     and usually finds much less of the supremum than the default solver.
+
+    Args:
+        optimizer: An optax optimiser, which minimises the negative correlation.
+        steps: The steps from each start.
+        starts: The random starting points for each draw.
+
+    Example:
+        ```python
+        solver = rc.ProjectedAscent(optax.adam(0.1), steps=100, starts=2)
+        est = rc.estimate(rc.FNN((8,)), rc.synthetic("spherical", 64, 5), draws=8, solver=solver)
+        ```
     """
 
     optimizer: optax.GradientTransformation
@@ -37,31 +47,39 @@ class ProjectedAscent:
         check_count("starts", self.starts)
 
     def prepare(self, function_class: Searchable, x: Array) -> Search:
+        """The search for this class on the checked data ``x``, as ``estimate`` asks for it."""
         if not isinstance(function_class, Parametric):  # there is nothing to climb
             return Auto().prepare(function_class, x)
         name = f"projected ascent ({self.starts} × {self.steps} steps)"
         return compiled_search(name, function_class.problem(x), self.starts, _climb, self)
 
 
-def _climb(solver: ProjectedAscent, program: Program, operands: Operands, signs: Array, keys: Array) -> Outcome:
+def _climb(
+    solver: ProjectedAscent, program: Program, operands: Operands, signs: jax.Array, keys: jax.Array
+) -> Outcome[jax.Array]:
     optimizer = optax.with_extra_args_support(solver.optimizer)
 
-    def climb(point: Weights, signs: Array) -> Any:
-        def loss(point: Weights) -> Array:
+    def climb(point: JaxWeights, signs: jax.Array) -> Any:
+        def loss(point: JaxWeights) -> jax.Array:
             return -operands.total(partial(program.correlation, point), signs) / signs.size
 
-        def step(carry: Any, _: None) -> tuple[Any, Array]:
+        def step(carry: Any, _: None) -> tuple[Any, jax.Array]:
             point, state, best = carry
             value, gradient = jax.value_and_grad(loss)(point)
-            best = keep_best(best, -value * signs.size, point)
+            correlation = -value * signs.size
+            best = keep_best(best, correlation, point)
             updates, state = optimizer.update(gradient, state, point, value=value, grad=gradient, value_fn=loss)
-            return (program.feasible.project(optax.apply_updates(point, updates)), state, best), -value * signs.size
+            point = program.feasible.project(optax.apply_updates(point, updates))
+            return (point, state, best), correlation
 
-        carry = (point, optimizer.init(point), (jnp.float32(-jnp.inf), point))
-        (_, _, best), history = jax.lax.scan(step, carry, length=solver.steps + 1)
-        return best, history
+        nothing = (jnp.float32(-jnp.inf), point)
+        (_, _, best), values = jax.lax.scan(step, (point, optimizer.init(point), nothing), length=solver.steps + 1)
+        return best, values
 
-    (value, weights), history = jax.vmap(jax.vmap(climb, (0, None)))(program.starts(keys, solver.starts), signs)
+    over_starts = jax.vmap(climb, (0, None))
+    (value, weights), values = jax.vmap(over_starts)(program.starts(keys, solver.starts), signs)
     ranked = jnp.sort(value, axis=1)
-    lead, values = ranked[:, -1] - ranked[:, -min(2, solver.starts)], history.transpose(2, 0, 1)
-    return winner(value, weights, jax.lax.cummax(jnp.nanmax(values, axis=2)), lead, values)
+    lead = ranked[:, -1] - ranked[:, -min(2, solver.starts)]
+    by_step = values.transpose(2, 0, 1)
+    history = jax.lax.cummax(jnp.nanmax(by_step, axis=2))
+    return winner(value, weights, history, lead, by_step)

@@ -11,6 +11,8 @@ from radcomp.core.forks import check_not_forked
 from radcomp.core.signs import threefry
 
 TILE = 2**14
+GOLDEN = 0x9E3779B9
+"""2³² over the golden ratio, whose multiples spread small salts over all the words."""
 _compiled_threefry = jax.jit(threefry)
 
 
@@ -25,15 +27,16 @@ def compiled_cipher(key0: Array, key1: Array, a: Array, b: Array) -> tuple[Array
     return first, second
 
 
-def _mix(word: Array) -> Array:
+def _mix(word: jax.Array) -> jax.Array:
     """The 32-bit finaliser of MurmurHash3."""
     word = (word ^ (word >> 16)) * np.uint32(0x85EBCA6B)
     word = (word ^ (word >> 13)) * np.uint32(0xC2B2AE35)
     return word ^ (word >> 16)
 
 
-def noise(keys: Array, shape: tuple[int, ...], salt: int = 0) -> Array:
+def noise(keys: jax.Array, shape: tuple[int, ...], salt: int = 0) -> jax.Array:
     """Normal float32 noise of shape (len(keys), *shape). It compiles far faster than ``jax.random``."""
-    counters = _mix(jnp.arange(math.prod(shape), dtype=jnp.uint32) + np.uint32(salt * 0x9E3779B9 % 2**32))
-    uniform = ((_mix(_mix(keys)[:, None] ^ counters) >> 9).astype(jnp.float32) + 0.5) * 2.0**-22 - 1
+    counters = _mix(jnp.arange(math.prod(shape), dtype=jnp.uint32) + np.uint32(salt * GOLDEN % 2**32))
+    top_bits = _mix(_mix(keys)[:, None] ^ counters) >> 9  # the 23 that a float32 holds
+    uniform = (top_bits.astype(jnp.float32) + 0.5) * 2.0**-22 - 1  # strictly between −1 and 1
     return jax.lax.erf_inv(uniform).reshape(len(keys), *shape)
