@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench check-wheel
+.PHONY: demo test lint docs bench check-wheel
 
 demo: $(VENV)/.run
 	@$(BIN)/radcomp estimate digits --scale unit --class fnn --widths 64,64,64
@@ -19,6 +19,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# From scratch, since the references change with the code and not with their pages. Any warning is an error.
+docs: $(VENV)/.docs
+	rm -rf build/docs build/sphinx
+	$(BIN)/sphinx-build -q --fail-on-warning -c docs -d build/sphinx . build/docs
+	@echo "Open build/docs/index.html"
 
 bench: $(VENV)/.run
 	$(BIN)/python benchmarks/tightness.py
@@ -42,6 +48,10 @@ $(BIN)/pip:
 $(VENV)/.run: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
 	@touch $@
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e ".[docs]"
+	@touch $@ $(VENV)/.run
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e ".[dev]"

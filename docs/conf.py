@@ -1,0 +1,74 @@
+"""Sphinx settings for `make docs`.
+
+The source folder is the repository's root, so that the links that work on a git host also work in the site. The pages
+are plain Markdown: the navigation and the two references are appended to them here.
+"""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import radcomp
+
+sys.path.insert(0, str(Path(__file__).parent))
+import references
+
+project = "radcomp"
+release = radcomp.__version__
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+root_doc = "README"
+include_patterns = ["README.md", "docs/*.md", "notebooks/*.ipynb"]
+exclude_patterns = [".*", "build"]
+myst_heading_anchors = 3
+highlight_language = "text"
+smartquotes_action = "D"  # dashes only: the quotes of a string stay straight
+nb_execution_mode = "off"
+nb_merge_streams = True
+
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
+napoleon_use_ivar = True
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"radcomp {release}"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
+html_copy_source = False
+html_show_copyright = False
+
+
+def navigation(readme):
+    """A group in the sidebar for each table under the README's heading "The manual"."""
+    manual = readme.split("\n## The manual\n")[1].split("\n## ")[0]
+    trees = []
+    for group in manual.split("\n### ")[1:]:
+        pages = re.findall(r"^\| \[(.*?)\]\((.*?)\)", group, re.MULTILINE)
+        entries = "\n".join(f"{title} <{path}>" for title, path in pages)
+        trees.append(f"```{{toctree}}\n:hidden:\n:caption: {group.splitlines()[0]}\n\n{entries}\n```")
+    return "\n\n".join(trees)
+
+
+def append_generated(app, page, source):
+    if page == root_doc:
+        source[0] += "\n" + navigation(source[0])
+    elif page == "docs/api":
+        source[0] += "\n" + references.api()
+    elif page == "docs/commands":
+        source[0] += "\n" + references.commands()
+
+
+def add_index(app, error):
+    """A web server looks for index.html."""
+    if error is None and app.builder.name == "html":
+        shutil.copy(app.outdir / f"{root_doc}.html", app.outdir / "index.html")
+
+
+def setup(app):
+    app.connect("source-read", append_generated)
+    app.connect("autodoc-process-docstring", references.as_restructured_text, priority=400)  # before Napoleon
+    app.connect("autodoc-process-signature", references.with_result_type)
+    app.connect("build-finished", add_index)
