@@ -9,6 +9,9 @@ from radcomp.classes.base import FunctionClass, check_class
 from radcomp.classes.settings import check_range
 from radcomp.core.errors import InputError, check_count, check_real
 
+LARGEST_RADIUS = 1e100
+"""Its cube, which the Transformer's bounds need, still fits in float64."""
+
 
 def upper_bounds(
     function_class: FunctionClass,
@@ -30,12 +33,16 @@ def upper_bounds(
     Returns:
         A tuple of ``Bound``. The first may be a published claim that is false, so use the tuple's ``least_proved``
         for the best bound that is known to hold.
+
+    Example:
+        >>> rc.upper_bounds(rc.Linear(2.0), n=100).least_proved.value
+        0.2
     """
     check_class(function_class)
     if (x is None) == (n is None) or (x is not None and radius is not None):
         raise InputError("give either the data x, or n and radius for the worst case, but not both.")
     if x is None:
-        radius = check_real("radius", 1.0 if radius is None else radius, most=1e100)
+        radius = check_real("radius", 1.0 if radius is None else radius, most=LARGEST_RADIUS)
         sample = Sample(max(radius, function_class.least_radius), None, check_count("n", n), gaussian)
     else:
         x = function_class.check(x)

@@ -1,4 +1,4 @@
-"""Bounds for the embedding-based and hypernetwork-based learners. The proofs are in docs/proofs.md."""
+"""Bounds for the embedding-based and hypernetwork-based learners. The manual's page of proofs derives them."""
 
 import math
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from radcomp.bounds.relu import mean_bound
 from radcomp.bounds.rules import Bound, applicable, least_proved, rule
 from radcomp.bounds.sample import Sample
 from radcomp.classes.embedding import Embedding
+from radcomp.classes.fnn import FNN
 from radcomp.classes.hypernetwork import Hypernetwork
 from radcomp.core.arrays import Array, row_norms
 
@@ -28,7 +29,8 @@ def embedding(learner: Embedding, sample: Sample) -> Iterator[Bound]:
             if bound.proved and not bound.name.startswith("zhang2025/"):
                 yield replace(bound, formula=f"{bound.formula}, with X = [X, C]")
         return
-    control, depth = learner.control, len(learner.base.trunk(np.zeros((1, 1))).layout)
+    control = learner.control
+    depth = learner.base.depth if isinstance(learner.base, FNN) else 0
     z = _requirements(sample, learner.sequences, control.radius(learner.sequences))
     drift = least_proved(replace(control, head_bound=1.0), z)
     spread = sample.l2(np.hypot(sample.norms, control.feature_bound(z.norms)))
@@ -40,7 +42,8 @@ def embedding(learner: Embedding, sample: Sample) -> Iterator[Bound]:
 @rule(Hypernetwork, gaussian=True)
 def hypernetwork(learner: Hypernetwork, sample: Sample) -> Iterator[Bound]:
     longest = float(row_norms(learner.z).max())
-    unit, formula = longest * sample.l2(sample.norms), "Λ·B^L·R_z·‖X‖_F/n"
+    unit = longest * sample.l2(sample.norms)
+    formula = "Λ·B^L·R_z·‖X‖_F/n"
     if learner.per_example():
         unit = 2 * (unit + sample.radius * mean_bound(_requirements(sample, learner.z, longest), learner.base.depth))
         formula = "2·Λ·B^L·(R_z·‖X‖_F + R·F_L(Z))/n"

@@ -25,13 +25,17 @@ def sum_norm(sample: Sample, q: float) -> float:
 
 @rule(Linear, gaussian=True)
 def dual_norm(linear: Linear, sample: Sample) -> Iterator[Bound]:
-    name, formula = ("linear/l2", "Λ·‖X‖_F/n") if linear.p == 2 else ("linear/lp", "Λ·(a bound on E‖Σεᵢxᵢ‖_q)/n")
-    yield Bound(name, linear.bound * sum_norm(sample, dual(linear.p)) / sample.n, True, formula)
+    value = linear.bound * sum_norm(sample, dual(linear.p)) / sample.n
+    if linear.p == 2:
+        yield Bound("linear/l2", value, True, "Λ·‖X‖_F/n")
+    else:
+        yield Bound("linear/lp", value, True, "Λ·(a bound on E‖Σεᵢxᵢ‖_q)/n")
 
 
 @rule(Kernel, gaussian=True)
 def trace(kernel: Kernel, sample: Sample) -> Iterator[Bound]:
-    if sample.x is None and kernel.kernel != "rbf" and (kernel.kernel == "precomputed" or kernel.gamma is None):
+    needs_data = kernel.kernel == "precomputed" or (kernel.kernel == "polynomial" and kernel.gamma is None)
+    if needs_data and sample.x is None:
         return
     diagonal = kernel.diagonal(np.array([[sample.radius]]) if sample.x is None else sample.x)
     if kernel.underflows(diagonal, sample.radius):

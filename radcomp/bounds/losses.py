@@ -11,7 +11,8 @@ from radcomp.core.arrays import Array
 
 def _each_target(loss: Loss, sample: Sample, rows: Array | slice = slice(None)) -> float:
     """The mean over targets of vⱼ times the scalar class's least proved bound on these rows."""
-    scalar, x = loss.scalar.take(rows), None if sample.x is None else sample.x[rows]
+    scalar = loss.scalar.take(rows)
+    x = None if sample.x is None else sample.x[rows]
     if x is not None and x.ndim == 3 and not scalar.takes_tokens:  # each target has features of its own
         each = [least_proved(scalar, replace(sample, x=x[:, j])) for j in range(loss.targets)]
         return float((loss.target_weights * each).mean())
@@ -26,7 +27,8 @@ def hamming(loss: HammingLoss, sample: Sample) -> Iterator[Bound]:
 @rule(RankingLoss, gaussian=True)
 def ranking(loss: RankingLoss, sample: Sample) -> Iterator[Bound]:
     sides = loss.pairs()
-    sample = replace(sample, copies=len(sides[0])) if sample.x is None else sample
+    if sample.x is None:
+        sample = replace(sample, copies=len(sides[0]))
     value = sum(_each_target(loss, sample, rows) for rows in sides)
     yield Bound("radcomp/loss-contraction", value, True, "μ·(Rad(F) on the positives + Rad(F) on the negatives)")
 

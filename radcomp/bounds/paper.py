@@ -34,7 +34,8 @@ def theorem_5_4(net: FNN, sample: Sample) -> Iterator[Bound]:
 @rule(Transformer)
 def theorem_5_6(net: Transformer, sample: Sample) -> Iterator[Bound]:
     norms = {name: getattr(net, name) for name in ("head_bound", "qk_bound", "value_bound", "output_bound")}
-    value, why = paper.theorem_5_6(n=sample.n, radius=sample.radius, l_sigma=net.sigma.lipschitz, **norms), ""
+    value = paper.theorem_5_6(n=sample.n, radius=sample.radius, l_sigma=net.sigma.lipschitz, **norms)
+    why = ""
     if not net.sigma.homogeneous:
         why = "The proof that repairs it needs ReLU or leaky ReLU."
     if net.qk_bound * sample.radius**2 < SAFE_LOGITS:
@@ -65,7 +66,8 @@ def equation_7_for_one_target(linear: Linear, sample: Sample) -> Iterator[Bound]
 
 @rule(Projection)
 def theorem_5_1(projection: Projection, sample: Sample) -> Iterator[Bound]:
-    if isinstance(learner := projection.base, Embedding):
+    learner = projection.base
+    if isinstance(learner, Embedding):
         sizes = {"head_bound": learner.head()[0], "radius": sample.radius, "control_bound": learner.reach}
         value = paper.theorem_5_1(n=sample.n, c=projection.targets, rho=learner.base.feature_bound(1.0), **sizes)
         yield _claim("theorem-5.1", value, "2·ρ·Λ·(R + C)/√(nc)", _why_not_root_c(projection))

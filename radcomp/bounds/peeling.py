@@ -1,4 +1,4 @@
-"""Bounds for the networks that the sharper ReLU bounds do not cover. The proofs are in docs/proofs.md."""
+"""Bounds for the networks that the sharper ReLU bounds do not cover. The manual's page of proofs derives them."""
 
 import math
 from collections.abc import Iterator
@@ -37,7 +37,8 @@ def by_containment(net: FNN, sample: Sample) -> Iterator[Bound]:
 def by_layers(net: FNN, sample: Sample) -> Iterator[Bound]:
     if net.plain:
         return
-    by_rows, constant = net.norm == "row-l1", net.bias * math.sqrt(sample.n)
+    by_rows = net.norm == "row-l1"
+    constant = math.sqrt(sample.n) if net.bias else 0.0
     total = sum_norm(sample, math.inf if by_rows else 2)
     for width, bound in zip(net.widths, net.layer_bounds, strict=True):
         total = 2 * net.sigma.lipschitz * bound * (total + constant) * (1 if by_rows else math.sqrt(width))

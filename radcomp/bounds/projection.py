@@ -1,4 +1,4 @@
-"""Bounds for the projection class, from those of its base. The proofs are in docs/proofs.md."""
+"""Bounds for the projection class, from those of its base. The manual's page of proofs derives them."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,8 @@ def _root_mean_square(base: Headed, sample: Sample) -> float:
 
 
 def _fixed_features(projection: Projection, sample: Sample) -> Bound:
-    c, x = projection.targets, sample.x
+    c = projection.targets
+    x = sample.x
     if x is not None and x.ndim == 3:
         each = [least_proved(projection.base, replace(sample, x=x[:, j])) for j in range(c)]
     else:
@@ -42,6 +43,5 @@ def from_the_base(projection: Projection, sample: Sample) -> Iterator[Bound]:
         value = _root_mean_square(base, sample) / math.sqrt(c)
         yield Bound("radcomp/tied-targets", value, True, "the base's root-mean-square bound/√c")
     elif projection.heads == projection.trunk == "shared":
-        yield Bound(
-            "radcomp/tied-targets", least_proved(base, sample.repeated(c)), True, "the base's bound on c copies of X"
-        )
+        value = least_proved(base, sample.repeated(c))
+        yield Bound("radcomp/tied-targets", value, True, "the base's bound on c copies of X")

@@ -1,4 +1,4 @@
-"""Bounds for ReLU networks under Frobenius norms. The proofs are in docs/proofs.md."""
+"""Bounds for ReLU networks under Frobenius norms. The manual's page of proofs derives them."""
 
 import math
 from collections.abc import Iterator
@@ -8,18 +8,26 @@ import numpy as np
 from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
 from radcomp.classes.fnn import FNN
+from radcomp.core.arrays import Array
 
 SECOND_MOMENT = "radcomp/relu-second-moment"
+BISECTIONS = 45
+BELOW_POLE = 1 - 1e-12
+"""The largest 2lλ that is tried, as the logarithm has a pole at 1."""
 
 
-def _chernoff(eigenvalues: np.ndarray, budget: float) -> float:
+def _chernoff(eigenvalues: Array, budget: float) -> float:
     """The least over l of (budget − ½ Σ ln(1 − 2lλ)) / l. Every l is valid, so a coarse minimum is safe."""
     largest = float(eigenvalues.max())
-    shares, low, high = eigenvalues / largest, 0.0, 1 - 1e-12
-    for _ in range(45):
+    shares = eigenvalues / largest
+    low, high = 0.0, BELOW_POLE
+    for _ in range(BISECTIONS):
         t = (low + high) / 2  # 2·l·largest
         total = budget - np.log1p(-t * shares).sum() / 2
-        low, high = (t, high) if (t * shares / (1 - t * shares)).sum() / 2 < total else (low, t)
+        if (t * shares / (1 - t * shares)).sum() / 2 < total:
+            low = t
+        else:
+            high = t
     return float(2 * largest * total / t)
 
 
@@ -28,7 +36,8 @@ def tail_mean(sample: Sample, k: int) -> float:
     spectrum = sample.spectrum
     squared = float(spectrum.eigenvalues.sum())
     if k and squared:
-        variance = 2 * (spectrum.off_diagonal + sample.gaussian * spectrum.diagonal)
+        diagonal = spectrum.diagonal if sample.gaussian else 0.0  # the square of a sign does not vary
+        variance = 2 * (spectrum.off_diagonal + diagonal)
         by_variance = squared + math.sqrt(variance * (2.0**k - 1))
         squared = min(2.0**k * squared, by_variance, _chernoff(spectrum.eigenvalues, k * math.log(2)))
     return spectrum.unit * math.sqrt(squared)
@@ -42,7 +51,8 @@ def mean_bound(sample: Sample, depth: int) -> float:
 def root_mean_square_bound(sample: Sample, depth: int) -> float:
     """F2_L: the same for its root mean square."""
     spectrum = sample.spectrum
-    q, sigma = math.sqrt(spectrum.eigenvalues.sum()), math.sqrt(spectrum.eigenvalues.max())
+    q = math.sqrt(spectrum.eigenvalues.sum())
+    sigma = math.sqrt(spectrum.eigenvalues.max())
     return spectrum.unit * min(((1 + math.sqrt(2)) / 2) ** depth * q, q + sigma * math.sqrt(2 * depth * math.log(1.5)))
 
 

@@ -8,24 +8,40 @@ from typing import Any
 from radcomp.bounds.sample import Sample
 from radcomp.classes.base import FunctionClass
 
+TIE = 1e-9
+"""The share by which a lower limit must exceed a bound to refute it, as exact ties do occur."""
+
 
 @dataclass(frozen=True)
 class Bound:
-    """An upper bound, or a claimed one, on the complexity of one class on one sample."""
+    """An upper bound, or a claimed one, on the complexity of one class on one sample.
+
+    Attributes:
+        name: Its source and its name there, such as "zhang2025/theorem-5.4".
+        value: The bound on the complexity.
+        proved: Whether it is known to hold for these settings. This depends on assumptions alone, never on an estimate.
+        formula: The formula, as text.
+        caveat: Why it can fail, where it is not proved.
+        refuted: Whether the estimate's lower limit exceeds it.
+    """
 
     name: str
     value: float
     proved: bool
-    """Known to hold for these settings. This depends on assumptions alone, never on an estimate."""
     formula: str = ""
     caveat: str = ""
-    """Why it can fail, where it is not proved."""
     refuted: bool = False
-    """The estimate's lower limit exceeds it."""
 
     def judged(self, lower: float) -> "Bound":
-        """With the verdict filled in. The margin is for exact ties, which do occur."""
-        return replace(self, refuted=bool(lower > self.value + 1e-9 * abs(self.value)))
+        """Compare the bound with a lower limit.
+
+        Args:
+            lower: A lower confidence limit on the complexity.
+
+        Returns:
+            The same bound, with ``refuted`` filled in.
+        """
+        return replace(self, refuted=bool(lower > self.value + TIE * abs(self.value)))
 
 
 class Bounds(tuple[Bound, ...]):
@@ -57,13 +73,14 @@ def rule(kind: type, *, gaussian: bool = False) -> Callable[[Rule], Rule]:
 
 def applicable(function_class: FunctionClass, sample: Sample) -> Bounds:
     """All bounds for this class and sample, the least first."""
-    rules = [
-        f for kind, gaussian, f in _RULES if isinstance(function_class, kind) and (gaussian or not sample.gaussian)
-    ]
-    found = [
-        replace(b, value=float(b.value)) for f in rules for b in f(function_class, sample) if math.isfinite(b.value)
-    ]
-    return Bounds(sorted(found, key=lambda bound: bound.value))
+    bounds = []
+    for kind, gaussian, function in _RULES:
+        if not isinstance(function_class, kind) or (sample.gaussian and not gaussian):
+            continue
+        for bound in function(function_class, sample):
+            if math.isfinite(bound.value):
+                bounds.append(replace(bound, value=float(bound.value)))
+    return Bounds(sorted(bounds, key=lambda bound: bound.value))
 
 
 def least_proved(function_class: FunctionClass, sample: Sample) -> float:

@@ -11,6 +11,9 @@ from radcomp.core.arrays import SMALLEST_SAFE, Array, l2_norm, row_norms
 DIRECT = 1024
 """Up to this many rows the Gram matrix is formed, which gives its off-diagonal part with no cancellation."""
 LARGEST_GRAM = 8192
+"""Past this size in both n and d, eigenvalues cost too much."""
+ROUNDED_UP = 1 + 1e-10
+"""Covers the cancellation when the diagonal's part is subtracted from the whole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +30,11 @@ class Spectrum:
 
     @classmethod
     def of(cls, x: Array) -> "Spectrum":
-        (n, d), norms = x.shape, row_norms(x)
+        n, d = x.shape
+        norms = row_norms(x)
         unit = float(norms.max()) or 1.0
-        total, diagonal = float(((norms / unit) ** 2).sum()), float(((norms / unit) ** 4).sum())
+        total = float(((norms / unit) ** 2).sum())
+        diagonal = float(((norms / unit) ** 4).sum())
         if min(n, d) > LARGEST_GRAM:  # as if all rows were parallel, which is the worst case
             return cls(unit, np.array([total]), diagonal, total**2)
         if unit < SMALLEST_SAFE:
@@ -39,7 +44,7 @@ class Spectrum:
             gram = small if n <= d else x @ x.T / unit**2
             off_diagonal = float(((gram - np.diag(gram.diagonal())) ** 2).sum())
         else:
-            off_diagonal = float((small**2).sum()) * (1 + 1e-10) - diagonal
+            off_diagonal = float((small**2).sum()) * ROUNDED_UP - diagonal
         return cls(unit, np.maximum(np.linalg.eigvalsh(small), 0), diagonal, off_diagonal)
 
     def repeated(self, times: float) -> "Spectrum":

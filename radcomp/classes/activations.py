@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radcomp.core.arrays import Array, namespace
+from radcomp.core.arrays import ArrayT, namespace
 from radcomp.core.errors import check_choice, check_real
 from radcomp.core.problem import Rectifier
 
@@ -31,7 +31,7 @@ class Activation:
         """Whether σ(at) = a·σ(t) for a > 0, on which the one-neuron reduction and rescaling both rest."""
         return self.name in ("relu", "leaky_relu")
 
-    def __call__(self, z: Array, relu: Rectifier) -> Array:
+    def __call__(self, z: ArrayT, relu: Rectifier[ArrayT]) -> ArrayT:
         if self.name == "tanh":
             return namespace(z).tanh(z)
         if self.name == "gelu":

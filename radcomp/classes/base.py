@@ -31,11 +31,21 @@ class FunctionClass(Settings, ABC):
     """The norm of any input that belongs to the class itself, such as a [CLS] token."""
 
     def check(self, x: Any) -> Array:
-        """The caller's data as the array that every other method takes."""
+        """Check the caller's data against this class.
+
+        Args:
+            x: The data, as an array, a data frame or nested lists.
+
+        Returns:
+            The float64 array that every other method takes as ``x``.
+
+        Raises:
+            InputError: If the data does not fit the class.
+        """
         return aligned(self, with_rank("x", x, "(n, d)"))
 
     def sign_shape(self, x: Array) -> tuple[int, ...]:
-        """The shape of one draw's signs, and of a member's outputs."""
+        """The shape of one draw's signs on ``x``, and of a member's outputs: (n,), or (n, c) for c targets."""
         return (len(x),)
 
     def radius(self, x: Array) -> float:
@@ -43,23 +53,30 @@ class FunctionClass(Settings, ABC):
         return max(float(row_norms(x).max()), self.least_radius)
 
     def baseline(self, x: Array) -> Array:
-        """The outputs of f₀, the one fixed member that a failed search falls back on."""
+        """The outputs on ``x`` of f₀, the one fixed member that a failed search falls back on."""
         return np.array(0.0)
 
     def output_bounds(self, x: Array) -> Array:
-        """Bounds on how far any member's outputs lie from f₀'s; they broadcast to the shape of the signs."""
+        """Bounds on how far any member's outputs on ``x`` lie from f₀'s; they broadcast to the shape of the signs."""
         return np.array(np.inf)
 
     def witness(self, weights: Weights, x: Array) -> Any:
-        """One draw's compact weights, as the user gets them."""
+        """One draw's compact ``weights``, found on ``x``, as the user gets them."""
         return {name: np.array(array) for name, array in weights.items()}
 
     def per_example(self) -> list[str]:
-        """The settings that have a row for each example."""
+        """The names of the settings that have a row for each example."""
         return []
 
     def take(self, rows: Array | slice) -> Self:
-        """The same class for these rows of its data."""
+        """The same class for some of its data.
+
+        Args:
+            rows: The rows to keep, as indices or a slice.
+
+        Returns:
+            A class whose labels, masks and requirements are cut to those rows.
+        """
         changes = {name: wrapped.take(rows) for name, wrapped in inner(self).items()}
         changes |= {name: getattr(self, name)[rows] for name in self.per_example()}
         return replace(self, **changes) if changes else self

@@ -9,11 +9,11 @@ import numpy as np
 
 from radcomp.classes.base import Scaled
 from radcomp.classes.fnn import FNN
-from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
+from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk
 from radcomp.classes.linear import Linear
 from radcomp.classes.settings import radius_field
 from radcomp.classes.transformer import Transformer, pinned
-from radcomp.core.arrays import Array, namespace, pad_to, row_norms
+from radcomp.core.arrays import Array, ArrayT, namespace, pad_to, row_norms
 from radcomp.core.balls import Ball
 from radcomp.core.errors import InputError, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights
@@ -21,8 +21,11 @@ from radcomp.core.search import Search, Subsolvers
 from radcomp.data.convert import with_rank
 
 
-def _features(depth: int, control: Network | None, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
-    x, a = inputs["x"], control(weights, inputs["control"], relu) if control else weights["a"][..., None]
+def _features(
+    depth: int, control: Network | None, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
+) -> ArrayT:
+    x = inputs["x"]
+    a: ArrayT = control(weights, inputs["control"], relu) if control else weights["a"][..., None]
     if depth:  # splitting the first layer spares a copy of x for every start
         first = weights["W_1"]
         hidden = relu(first[..., : len(x)] @ x + first[..., len(x) :] @ a)
@@ -45,6 +48,11 @@ class Embedding(Headed):
         embedding_bound: The paper's C. With a control network, C = B_WC·B_WV·(the longest token) takes its place.
         control: A ``Transformer`` whose output vector, without its head, is a.
         requirements: The control's input: one sequence (T, d'), or one for each example (n, T, d').
+
+    Example:
+        >>> learner = rc.Embedding(rc.FNN((16,)), control=rc.Transformer(8), requirements=2 * np.eye(3))
+        >>> learner.reach
+        2.0
     """
 
     base: FNN | Linear
@@ -55,7 +63,9 @@ class Embedding(Headed):
     kind = "embedding"
 
     def __post_init__(self) -> None:
-        if not (self.base.plain if isinstance(self.base, FNN) else isinstance(self.base, Linear) and self.base.p == 2):
+        is_plain_network = isinstance(self.base, FNN) and self.base.plain
+        is_euclidean = isinstance(self.base, Linear) and self.base.p == 2
+        if not (is_plain_network or is_euclidean):
             raise InputError(f"base is {self.base!r}; give an ℓ2 Linear, or a Frobenius ReLU FNN without biases.")
         self._set(embedding_bound=check_real("embedding_bound", self.embedding_bound))
         if self.control is None and self.requirements is None:
@@ -79,11 +89,12 @@ class Embedding(Headed):
     def take(self, rows: Array | slice) -> Self:
         """A default [CLS] follows the longest token of all the requirements, also where these rows lack that token."""
         taken = super().take(rows)
-        if self.control is None or self.control.radius(taken.sequences) == self.control.radius(self.sequences):
+        if self.control is None:
             return taken
-        return replace(
-            taken, control=pinned(self.control, self.control.radius(self.sequences), self.sequences.shape[-1])
-        )
+        radius = self.control.radius(self.sequences)
+        if self.control.radius(taken.sequences) == radius:
+            return taken
+        return replace(taken, control=pinned(self.control, radius, self.sequences.shape[-1]))
 
     @property
     def reach(self) -> float:
@@ -99,21 +110,26 @@ class Embedding(Headed):
     def head(self) -> tuple[float, Ball]:
         return self.base.head()
 
-    def feature_bound(self, norm: Array) -> Array:
+    def feature_bound(self, norm: Norm) -> Norm:
         return self.base.feature_bound(np.hypot(norm, self.reach))
 
     def _compose(self, x: Array, base: Trunk, control: Trunk | None) -> Trunk:
         """Put ``control``, or a free vector, under ``base``, whose rows may be padded."""
-        d, size, layout = x.shape[1], control.width if control else 1, dict(base.layout)
+        d = x.shape[1]
+        joined_d = d + (control.width if control else 1)
+        layout = dict(base.layout)
         if layout:
-            layout["W_1"] = replace(layout["W_1"], shape=(layout["W_1"].shape[0], d + size))
-        network = Network(_features, (len(layout), control and control.network))
-        inputs = {"x": pad_to(x, (base.rows, d)).T if base.rows > len(x) else x.T}
+            layout["W_1"] = replace(layout["W_1"], shape=(layout["W_1"].shape[0], joined_d))
+        network = Network(_features, (len(layout), control.network if control else None))
+        inputs: dict[str, Any] = {"x": pad_to(x, (base.rows, d)).T if base.rows > len(x) else x.T}
         if control:
-            rows, tokens = base.rows if self.per_example() else 1, control.inputs["x"]
+            rows = base.rows if self.per_example() else 1
+            tokens = control.inputs["x"]
             inputs["control"] = control.inputs | {"x": pad_to(tokens[..., :rows], (*tokens.shape[:-1], rows))}
-        layout |= control.layout if control else {"a": Block((1,), self.embedding_bound)}
-        return Trunk(network, inputs, base.rows, layout, base.width if base.layout else d + size)
+            layout |= control.layout
+        else:
+            layout["a"] = Block((1,), self.embedding_bound)
+        return Trunk(network, inputs, base.rows, layout, base.width if base.layout else joined_d)
 
     def trunk(self, x: Array) -> Trunk:
         return self._compose(x, self.base.trunk(x), self.control.trunk(self.sequences) if self.control else None)
@@ -121,14 +137,15 @@ class Embedding(Headed):
     def scaled(self, x: Array) -> Scaled:
         longest = math.hypot(self.radius(x), self.reach) or 1.0
         base, _, factors, _ = self.base.scaled(x[:1])
-        share, unit = self.reach / longest, longest * math.prod(factors.values())
+        share = self.reach / longest
+        unit = longest * math.prod(factors.values())
         if self.control is None:
             return Scaled(Embedding(base, share), x / longest, factors | {"a": longest}, unit)
-        control, z, inner, _ = self.control.scaled(self.sequences)
-        learner = Embedding(
-            base, control=replace(control, output_bound=share), requirements=z if self.per_example() else z[0]
-        )
-        return Scaled(learner, x / longest, inner | {"W_C": inner["W_C"] / (share or 1)} | factors, unit)
+        control, z, control_factors, _ = self.control.scaled(self.sequences)
+        control = replace(control, output_bound=share)
+        control_factors = control_factors | {"W_C": control_factors["W_C"] / (share or 1)}
+        learner = Embedding(base, control=control, requirements=z if self.per_example() else z[0])
+        return Scaled(learner, x / longest, control_factors | factors, unit)
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         if self.control is None:
@@ -155,6 +172,5 @@ class Embedding(Headed):
         if self.control or (isinstance(self.base, Linear) and not heads.one_trunk):
             return super().search_heads(x, heads, subsolvers)
         stacked = () if heads.one_trunk else (heads.targets or 1,)
-        return self.base.search_heads(self.joined(x), heads, subsolvers).lifted(
-            partial(self._longest_embedding, stacked)
-        )
+        search = self.base.search_heads(self.joined(x), heads, subsolvers)
+        return search.lifted(partial(self._longest_embedding, stacked))

@@ -7,19 +7,28 @@ import numpy as np
 
 from radcomp.classes.base import Searchable
 from radcomp.classes.linear import signed_sums
-from radcomp.core.arrays import Array, namespace
-from radcomp.core.problem import Forward, Network, Rectifier, Weights
+from radcomp.core.arrays import Array, ArrayT, namespace
+from radcomp.core.problem import Forward, Network, Rectifier
 from radcomp.core.search import Batch, Maxima, Search, Subsolvers
 
 
-def _outputs(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _outputs(weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
     xp = namespace(inputs["x"], weights["index"])
     return xp.take(inputs["x"], xp.abs(weights["index"]).astype(np.int32), axis=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Finite(Searchable):
-    """The data is the class: x[i, k] is the output of function k on example i. The witness is the best ``index`` k."""
+    """The data is the class: x[i, k] is the output of function k on example i. Every supremum is exact.
+
+    It takes no arguments. The witness is the best ``index`` k.
+
+    Example:
+        The two constants ±1, on two examples:
+
+        >>> rc.estimate(rc.Finite(), [[1, -1], [1, -1]], exhaustive=True).estimate
+        0.5
+    """
 
     kind = "finite"
 

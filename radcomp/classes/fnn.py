@@ -10,12 +10,12 @@ import numpy as np
 
 from radcomp.classes.activations import ACTIVATIONS, RELU, Activation
 from radcomp.classes.base import Scaled
-from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Narrowing, Trunk
+from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Narrowing, Norm, Trunk
 from radcomp.classes.origin import Origin, origin_field
 from radcomp.classes.settings import choice_field, radius_field
 from radcomp.classes.shared_head import shared_head
 from radcomp.core import sizes
-from radcomp.core.arrays import Array, namespace
+from radcomp.core.arrays import Array, ArrayT, namespace
 from radcomp.core.balls import EUCLIDEAN, Ball, Lp, Operator
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
@@ -24,18 +24,36 @@ from radcomp.core.search import Search, Subsolvers, best_of
 NORMS: dict[str, Ball] = {"frobenius": EUCLIDEAN, "spectral": Operator(), "row-l1": Lp(1, -1)}
 NARROW = 4
 """The width of the inner layers in the search for what depth adds to one neuron."""
+FEW_POINTS = 32
+"""Up to this many points depth is most likely to win, so it is searched one layer deeper, and for longer."""
+LARGEST_PRODUCT = 1e200
+"""Of all the bounds, with a factor 2 for each layer as in Theorem 5.4. It leaves float64 room for the data's R."""
+
+# The (starts, steps) of each search, at the default effort.
+ONE_NEURON = (32, 50)
+DEEPER = (4, 28)
+DEEPER_ON_FEW_POINTS = (32, 50)
+SEVERAL_NEURONS = (8, 60)
+DEEP_UNDER_SHARED_HEAD = (4, 60)
+# The same outside the paper's class. The more neurons a start has, the fewer starts there are.
+OTHER_ONE_NEURON = (32, 120)
+OTHER_NARROW_END = (12, 120)
+OTHER_FULL_WIDTH = (6, 120)
 
 
-def _with_ones(hidden: Array) -> Array:
+def _with_ones(hidden: ArrayT) -> ArrayT:
     xp = namespace(hidden)
     return xp.concatenate([xp.ones_like(hidden[..., :1, :]), hidden], axis=-2)
 
 
-def _features(depth: int, activation: Activation, bias: bool, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _features(
+    depth: int, activation: Activation, bias: bool, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
+) -> ArrayT:
     hidden = inputs["x"]
     for layer in range(1, depth + 1):
         matrix = weights[f"W_{layer}"]
-        hidden = activation(matrix[..., :1] + matrix[..., 1:] @ hidden if bias else matrix @ hidden, relu)
+        z = (matrix[..., :1] + matrix[..., 1:] @ hidden) if bias else matrix @ hidden
+        hidden = activation(z, relu)
     return _with_ones(hidden) if bias else hidden
 
 
@@ -59,6 +77,11 @@ class FNN(Headed):
         activation: "relu", "leaky_relu", "tanh" or "gelu".
         leak: The slope of "leaky_relu" below 0.
         bias: Give each W_l and w one more first column, which multiplies a constant 1 and counts in the norm.
+
+    Example:
+        >>> net = rc.FNN((64, 64), weight_bound=2.0)
+        >>> net.depth, net.layer_bounds
+        (2, (2.0, 2.0))
     """
 
     widths: Sequence[int]
@@ -73,7 +96,8 @@ class FNN(Headed):
     kind = "fnn"
 
     def __post_init__(self) -> None:
-        widths, bounds = _entries(self.widths), _entries(self.weight_bound)
+        bounds = _entries(self.weight_bound)
+        widths = _entries(self.widths)
         widths = (self.widths,) if widths is None else widths
         if not widths:
             raise InputError("widths is empty; give at least one hidden layer, such as (64,), or use Linear.")
@@ -94,20 +118,24 @@ class FNN(Headed):
             self._set(weight_bound=tuple(check_real("an entry of weight_bound", bound) for bound in bounds))
         else:
             raise InputError(f"weight_bound has {len(bounds)} entries; give one number, or {self.depth}, one a layer.")
-        if not math.prod(max(2 * bound, 1) for bound in self.layer_bounds) * max(self.head_bound, 1) < 1e200:
+        product = math.prod(max(2 * bound, 1) for bound in self.layer_bounds) * max(self.head_bound, 1)
+        if product >= LARGEST_PRODUCT:
             raise InputError("weight_bound and head_bound multiply to more than float64 can hold; scale them down.")
 
     @property
     def depth(self) -> int:
+        """L, the number of hidden layers."""
         return len(self.widths)
 
     @property
     def layer_bounds(self) -> tuple[float, ...]:
+        """The bound on each hidden layer."""
         bound = self.weight_bound
         return tuple(bound) if isinstance(bound, Sequence) else (bound,) * self.depth
 
     @property
     def sigma(self) -> Activation:
+        """The activation function σ."""
         return Activation.of(self.activation, self.leak)
 
     @property
@@ -124,16 +152,16 @@ class FNN(Headed):
         return self.head_bound, Lp(1) if self.norm == "row-l1" else EUCLIDEAN
 
     def trunk(self, x: Array) -> Trunk:
-        sizes, ball = (x.shape[-1], *self.widths), NORMS[self.norm]
+        widths = (x.shape[-1], *self.widths)
         layout = {
-            f"W_{i}": Block((sizes[i], self.bias + sizes[i - 1]), bound, ball)
+            f"W_{i}": Block((widths[i], self.bias + widths[i - 1]), bound, NORMS[self.norm])
             for i, bound in enumerate(self.layer_bounds, 1)
         }
         network = Network(_features, (self.depth, self.sigma, self.bias))
         return Trunk(network, {"x": x.T}, len(x), layout, self.bias + self.widths[-1])
 
-    def feature_bound(self, norm: Array) -> Array:
-        """In the norm that is dual to the head's."""
+    def feature_bound(self, norm: Norm) -> Norm:
+        """A bound on the features of an input of this ``norm``, in the norm that is dual to the head's."""
         with_one = np.maximum if self.norm == "row-l1" else np.hypot
         for bound in (*self.layer_bounds, 1):
             norm = bound * (with_one(norm, 1.0) if self.bias else norm)
@@ -154,9 +182,8 @@ class FNN(Headed):
         return {**identities, **weights, "W_1": first}
 
     def _narrowing(self, x: Array, widths: Sequence[int], starts: int, steps: int) -> Narrowing:
-        narrow = replace(
-            self, widths=tuple(map(min, widths, self.widths)), weight_bound=self.layer_bounds[: len(widths)]
-        )
+        widths = tuple(map(min, widths, self.widths))
+        narrow = replace(self, widths=widths, weight_bound=self.layer_bounds[: len(widths)])
         cautious = not self.sigma.homogeneous
         return Narrowing(narrow.trunk(padded(x)), partial(self._lift, x.shape[1]), starts, steps, cautious)
 
@@ -164,20 +191,25 @@ class FNN(Headed):
         """Narrow networks that end in one neuron. They win rarely, mostly on few and symmetric points."""
         if x.shape[1] == 1 or self.widths[0] == 1:
             return []
-        few = len(x) <= 32
-        deepest = min(self.depth, 1 + math.ceil(effort) + few)
-        starts, steps = (32, 50) if few else (4, 28)
+        few = len(x) <= FEW_POINTS
+        deepest = min(self.depth, math.ceil(effort) + (2 if few else 1))
+        starts, steps = DEEPER_ON_FEW_POINTS if few else DEEPER
         return [self._narrowing(x, (NARROW,) * (depth - 1) + (1,), starts, steps) for depth in range(2, deepest + 1)]
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         if not self.plain:
             last = neurons if self.ends_in_one_neuron else self.widths[-1]
-            starts = 32 if self.depth == 1 and last == 1 else 12 if self.ends_in_one_neuron else 6
-            return [self._narrowing(x, (*self.widths[:-1], last), starts, steps=120)]
-        single = [self._narrowing(x, (1,), starts=32, steps=50), *self._deeper(x, effort)]
+            if self.depth == 1 and last == 1:
+                starts, steps = OTHER_ONE_NEURON
+            elif self.ends_in_one_neuron:
+                starts, steps = OTHER_NARROW_END
+            else:
+                starts, steps = OTHER_FULL_WIDTH
+            return [self._narrowing(x, (*self.widths[:-1], last), starts, steps)]
+        single = [self._narrowing(x, (1,), *ONE_NEURON), *self._deeper(x, effort)]
         if neurons == 1:
             return single
-        wide = self._narrowing(x, (max(neurons, NARROW),) * self.depth, starts=8, steps=60)
+        wide = self._narrowing(x, (max(neurons, NARROW),) * self.depth, *SEVERAL_NEURONS)
         return [wide] if self.depth == 1 and self.widths[0] >= neurons else [*single, wide]
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
@@ -198,5 +230,5 @@ class FNN(Headed):
             return super().search_heads(x, heads, subsolvers)
         neurons = shared_head(subsolvers.neuron(x, one_sided=True), two_rows=self.depth == 1 and self.widths[0] > 1)
         neurons = neurons.lifted(partial(self._lift, x.shape[1]), is_all=self.depth == 1)
-        deep = [self._narrowing(x, (NARROW,) * self.depth, starts=4, steps=60)] if self.depth > 1 else []
+        deep = [self._narrowing(x, (NARROW,) * self.depth, *DEEP_UNDER_SHARED_HEAD)] if self.depth > 1 else []
         return best_of(neurons, *self.ascents(deep, heads, subsolvers))

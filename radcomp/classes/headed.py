@@ -3,13 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from radcomp.classes.base import Parametric
-from radcomp.core.arrays import Array, namespace, row_norms
+from radcomp.core.arrays import Array, ArrayT, namespace, row_norms
 from radcomp.core.balls import EUCLIDEAN, Ball
 from radcomp.core.problem import Block, Network, Problem, Rectifier, Weights
 from radcomp.core.search import Search, Subsolvers, best_of
+
+Norm = TypeVar("Norm", float, Array)
+"""One norm, or one for each example."""
+FULL_STARTS, FULL_STEPS = 8, 100
+"""For a trunk that has no narrowing."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +34,24 @@ class Narrowing(NamedTuple):
     cautious: bool = False
 
 
-def _scalar_outputs(features: Network, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _scalar_outputs(features: Network, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
     return (weights["w"][..., None, :] @ features(weights, inputs, relu))[..., 0, :]
 
 
 def _target_outputs(
-    features: Network, targets: int, one_head: bool, one_trunk: bool, weights: Weights, inputs: Any, relu: Rectifier
-) -> Array:
+    features: Network,
+    targets: int,
+    one_head: bool,
+    one_trunk: bool,
+    weights: dict[str, ArrayT],
+    inputs: Any,
+    relu: Rectifier[ArrayT],
+) -> ArrayT:
     heads = weights["w"][..., None, :] if one_head else weights["w"]
     hidden = features(weights, inputs, relu)
-    outputs = heads @ hidden if one_trunk else (heads[..., None, :] @ hidden)[..., 0, :]
-    outputs = namespace(outputs).broadcast_to(outputs, (*outputs.shape[:-2], targets, outputs.shape[-1]))
-    return outputs.swapaxes(-1, -2)
+    outputs: ArrayT = heads @ hidden if one_trunk else (heads[..., None, :] @ hidden)[..., 0, :]
+    shape = (*outputs.shape[:-2], targets, outputs.shape[-1])
+    return namespace(outputs).broadcast_to(outputs, shape).swapaxes(-1, -2)
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,9 @@ class Heads:
     one_trunk: bool = True
 
     def on(self, trunk: Trunk, radius: float, ball: Ball) -> Problem:
-        head, layout = Block((trunk.width,), radius, ball, linear=True), trunk.layout
+        """The problem of ``trunk`` under these heads, which lie in ``radius`` times ``ball``."""
+        head = Block((trunk.width,), radius, ball, linear=True)
+        layout = trunk.layout
         if self.targets is None:
             network = Network(_scalar_outputs, (trunk.network,))
         else:
@@ -86,10 +99,11 @@ class Headed(Parametric):
     symmetric = True
 
     @abstractmethod
-    def trunk(self, x: Array) -> Trunk: ...
+    def trunk(self, x: Array) -> Trunk:
+        """All that lies under the head: its parameters, and its features on ``x``."""
 
     @abstractmethod
-    def feature_bound(self, norm: Array) -> Array:
+    def feature_bound(self, norm: Norm) -> Norm:
         """A bound on the norm of the features of an input of this ``norm``. At R it is the paper's A."""
 
     def head(self) -> tuple[float, Ball]:
@@ -101,13 +115,15 @@ class Headed(Parametric):
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         """The trunks worth searching when the heads have use for only so many ``neurons``."""
-        return [Narrowing(self.trunk(x), dict, starts=8, steps=100)]
+        return [Narrowing(self.trunk(x), dict, FULL_STARTS, FULL_STEPS)]
 
     def ascents(self, narrowings: list[Narrowing], heads: Heads, subsolvers: Subsolvers) -> list[Search]:
-        return [
-            subsolvers.ascend(heads.on(trunk, *self.head()), starts=starts, steps=steps, cautious=cautious).lifted(lift)
-            for trunk, lift, starts, steps, cautious in narrowings
-        ]
+        """A search of each narrowing under ``heads``, with its weights rewritten as this class's."""
+        searches = []
+        for trunk, lift, starts, steps, cautious in narrowings:
+            problem = heads.on(trunk, *self.head())
+            searches.append(subsolvers.ascend(problem, starts=starts, steps=steps, cautious=cautious).lifted(lift))
+        return searches
 
     def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         """The search under heads that tie the targets together, so that they cannot be solved one at a time."""

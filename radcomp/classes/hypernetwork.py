@@ -7,9 +7,9 @@ import numpy as np
 
 from radcomp.classes.base import Scaled
 from radcomp.classes.fnn import FNN
-from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
+from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk
 from radcomp.classes.linear import Linear
-from radcomp.core.arrays import Array, pad_to
+from radcomp.core.arrays import Array, ArrayT, pad_to
 from radcomp.core.balls import EUCLIDEAN, Ball
 from radcomp.core.errors import InputError
 from radcomp.core.problem import Network, Rectifier, Weights
@@ -17,7 +17,7 @@ from radcomp.core.search import Search, Subsolvers
 from radcomp.data.convert import with_rank
 
 
-def _features(control: Network, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _features(control: Network, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
     products = control(weights, {"x": inputs["z"]}, relu)[..., None, :] * inputs["x"]
     return products.reshape(*products.shape[:-3], -1, products.shape[-1])
 
@@ -31,6 +31,12 @@ class Hypernetwork(Headed):
     Args:
         base: The ``FNN`` whose hidden layers read z, and whose ``head_bound`` is Λ.
         requirements: One z of shape (d',), or one for each example, (n, d').
+
+    Example:
+        With one z it is a linear class, here with the bound ‖z‖ = 2:
+
+        >>> rc.estimate(rc.Hypernetwork(rc.FNN((16,)), [0, 2]), np.eye(4), exhaustive=True).estimate
+        1.0
     """
 
     base: FNN
@@ -54,11 +60,12 @@ class Hypernetwork(Headed):
     def head(self) -> tuple[float, Ball]:
         return self.base.head()
 
-    def feature_bound(self, norm: Array) -> Array:
+    def feature_bound(self, norm: Norm) -> Norm:
         return self.base.feature_bound(self.base.radius(self.z)) * norm
 
     def _compose(self, x: Array, control: Trunk) -> Trunk:
-        rows, z = (control.rows, control.inputs["x"]) if self.per_example() else (len(x), control.inputs["x"][:, :1])
+        rows = control.rows if self.per_example() else len(x)
+        z = control.inputs["x"] if self.per_example() else control.inputs["x"][:, :1]
         inputs = {"x": pad_to(x, (rows, x.shape[1])).T if rows > len(x) else x.T, "z": z}
         return Trunk(Network(_features, (control.network,)), inputs, rows, control.layout, control.width * x.shape[1])
 
@@ -76,16 +83,15 @@ class Hypernetwork(Headed):
 
     def _aligned(self, weights: Weights) -> Weights:
         """For a single z, one neuron along it lets θ fill its whole ball, which leaves a linear class."""
-        first, draws = EUCLIDEAN.align(self.z, 1), len(weights["w"])
+        first = EUCLIDEAN.align(self.z, 1)
+        draws = len(weights["w"])
         rest = {f"W_{i}": np.ones((draws, 1, 1)) for i in range(2, self.base.depth + 1)}
         return {"W_1": np.tile(first, (draws, 1, 1)), **rest, **weights}
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
-        return (
-            super().search(x, subsolvers)
-            if self.per_example()
-            else Linear().search(x, subsolvers).lifted(self._aligned)
-        )
+        if self.per_example():
+            return super().search(x, subsolvers)
+        return Linear().search(x, subsolvers).lifted(self._aligned)
 
     def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if self.per_example() or not heads.one_trunk:

@@ -9,24 +9,30 @@ import numpy as np
 from radcomp.classes.base import Searchable
 from radcomp.classes.settings import choice_field, radius_field
 from radcomp.core import sizes
-from radcomp.core.arrays import Array, row_norms
+from radcomp.core.arrays import Array, ArrayT, row_norms
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
-from radcomp.core.problem import Forward, Network, Rectifier, Weights
+from radcomp.core.problem import Forward, Network, Rectifier
 from radcomp.core.search import Batch, Maxima, Search, Subsolvers
 
 KERNELS = ("rbf", "polynomial", "precomputed")
 LARGEST_ENTRY = 1e200
+"""Sums over a Gram matrix of such entries still fit in float64."""
+GRAM_MARGIN = 1e-6
+"""The share of its largest entry by which a given Gram matrix may be off, as it may have been computed in float32."""
+GRAM_BYTES = 20
+"""For each entry: a float64 for the search, one for the evaluation, and some room."""
+NOISE = 1e-13
+"""The share of the trace below which εᵀKε is rounding, and counts as 0."""
 
 
-def _outputs(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _outputs(weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
     return weights["alpha"] @ inputs.get("gram", inputs["x"])
 
 
 def _check_gram(gram: Array) -> None:
-    """The margin allows for a matrix that was computed in float32."""
     if gram.shape[0] != gram.shape[1]:
         raise InputError(f"x has shape {gram.shape}, but a precomputed kernel needs the square Gram matrix.")
-    margin = 1e-6 * (float(np.abs(gram).max()) or 1)
+    margin = GRAM_MARGIN * (float(np.abs(gram).max()) or 1)
     try:
         np.linalg.cholesky(gram + margin * math.sqrt(len(gram)) * np.eye(len(gram)))
         valid = np.abs(gram - gram.T).max() <= margin
@@ -49,6 +55,10 @@ class Kernel(Searchable):
         gamma: γ, by default 1/d.
         degree: The degree of "polynomial".
         offset: The constant term of "polynomial".
+
+    Example:
+        >>> rc.estimate(rc.Kernel(kernel="precomputed"), np.eye(4), exhaustive=True).estimate
+        0.5
     """
 
     bound: float = radius_field()
@@ -69,7 +79,7 @@ class Kernel(Searchable):
     def check(self, x: Any) -> Array:
         x = super().check(x)
         check_count("the number of rows for a kernel", len(x), most=sizes.KERNEL_ROWS)
-        sizes.check_memory("the Gram matrix", 20 * len(x) ** 2, "use fewer rows")
+        sizes.check_memory("the Gram matrix", GRAM_BYTES * len(x) ** 2, "use fewer rows")
         if self.kernel == "precomputed":
             _check_gram(x)
         elif not self.diagonal(x).max() < LARGEST_ENTRY:
@@ -79,7 +89,7 @@ class Kernel(Searchable):
         return x
 
     def underflows(self, diagonal: Array, radius: float) -> bool:
-        """Whether k(x, x) is too small for float64 although it is not 0."""
+        """Whether the ``diagonal``, for data of this ``radius``, is too small for float64 although it is not 0."""
         is_zero = self.offset == 0 and (self.gamma == 0 or radius == 0)
         return self.kernel == "polynomial" and not is_zero and diagonal.max() < 1 / LARGEST_ENTRY
 
@@ -87,20 +97,27 @@ class Kernel(Searchable):
         return 1 / x.shape[1] if self.gamma is None else self.gamma
 
     def diagonal(self, x: Array) -> Array:
+        """k(xᵢ, xᵢ) for each row of ``x``, of shape (n,)."""
         if self.kernel == "polynomial":
             with np.errstate(over="ignore"):
                 return (self._gamma(x) * row_norms(x) ** 2 + self.offset) ** self.degree
         return np.ones(len(x)) if self.kernel == "rbf" else np.maximum(x.diagonal(), 0)
 
     def gram(self, x: Array) -> Array:
+        """The Gram matrix K of the rows of ``x``, of shape (n, n)."""
         if self.kernel == "precomputed":
             return x
         from scipy.spatial.distance import cdist
 
-        rbf = self.kernel == "rbf"
-        gram = cdist(x, x, "sqeuclidean") if rbf else x @ x.T
-        gram *= -self._gamma(x) if rbf else self._gamma(x)
-        return np.exp(gram, out=gram) if rbf else np.power(np.add(gram, self.offset, out=gram), self.degree, out=gram)
+        # In place, as there may be room for only one such matrix.
+        if self.kernel == "rbf":
+            gram = cdist(x, x, "sqeuclidean")
+            gram *= -self._gamma(x)
+            return np.exp(gram, out=gram)
+        gram = x @ x.T
+        gram *= self._gamma(x)
+        gram += self.offset
+        return np.power(gram, self.degree, out=gram)
 
     def forward(self, x: Array) -> Forward:
         inputs = {"x": x.T} if self.kernel == "precomputed" else {"x": x.T, "gram": self.gram(x)}
@@ -110,7 +127,8 @@ class Kernel(Searchable):
         return self.bound * np.sqrt(self.diagonal(x))
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
-        gram, noise = self.gram(x), 1e-13 * self.diagonal(x).sum()
+        gram = self.gram(x)
+        noise = NOISE * self.diagonal(x).sum()
 
         def run(batch: Batch) -> Maxima:
             squares = (batch.signs @ gram * batch.signs).sum(1)

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 
 from radcomp.classes.base import Scaled
-from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Trunk
+from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Norm, Trunk
 from radcomp.classes.origin import Origin, origin_field
 from radcomp.classes.settings import radius_field
-from radcomp.core.arrays import Array
+from radcomp.core.arrays import Array, ArrayT
 from radcomp.core.balls import Ball, Lp, dual
 from radcomp.core.errors import check_real
-from radcomp.core.problem import Network, Rectifier, Weights
+from radcomp.core.problem import Network, Rectifier
 from radcomp.core.search import Batch, Maxima, Search, Subsolvers
 
 MODERATE = 1e3
 """Data whose radius is within this factor of 1 is searched as it is, which spares a copy."""
+SIGNS_AT_ONCE, FEWEST_ROWS = 2**19, 256
+"""A block of signs in float64 should fit in a cache, yet have enough rows for a fast product."""
 
 
-def _features(weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _features(weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
     x = inputs["x"]
     return x if x.ndim == 2 else x.swapaxes(0, 1)
 
@@ -30,10 +32,11 @@ def signed_sums(signs: Array, x: Array) -> Array:
 
     ``signs`` is (draws, n) or (draws, n, c), and ``x`` is (n, d) or (n, c, d).
     """
-    total: Array = 0.0
-    step = max(2**19 // (signs.size // len(x)), 256)
+    total: Any = 0.0  # the first block makes it an array, in the memory order that its product has
+    step = max(SIGNS_AT_ONCE // (signs.size // len(x)), FEWEST_ROWS)
     for start in range(0, len(x), step):
-        block, rows = signs[:, start : start + step].astype(np.float64), x[start : start + step]
+        block = signs[:, start : start + step].astype(np.float64)
+        rows = x[start : start + step]
         if x.ndim == 3:
             total += (block.transpose(2, 0, 1) @ rows.swapaxes(0, 1)).swapaxes(0, 1)
         else:
@@ -51,6 +54,10 @@ class Linear(Headed):
     Args:
         bound: Λ, the bound on the norm of the function.
         p: The norm of w is the ℓp norm, for p from 1 to infinity.
+
+    Example:
+        >>> rc.estimate(rc.Linear(2.0), np.eye(4), exhaustive=True).estimate
+        1.0
     """
 
     bound: float = radius_field()
@@ -60,9 +67,8 @@ class Linear(Headed):
     kind = "linear"
 
     def __post_init__(self) -> None:
-        self._set(
-            bound=check_real("bound", self.bound), p=math.inf if self.p == math.inf else check_real("p", self.p, 1)
-        )
+        self._set(bound=check_real("bound", self.bound))
+        self._set(p=math.inf if self.p == math.inf else check_real("p", self.p, 1))
 
     def head(self) -> tuple[float, Ball]:
         return self.bound, Lp(self.p)
@@ -70,20 +76,19 @@ class Linear(Headed):
     def trunk(self, x: Array) -> Trunk:
         return Trunk(Network(_features), {"x": x.T}, len(x), {}, x.shape[-1])
 
-    def feature_bound(self, norm: Array) -> Array:
+    def feature_bound(self, norm: Norm) -> Norm:
         """For p > 2, the dual norm of an input depends on d too."""
         return norm if self.p <= 2 else norm + math.inf
 
     def output_bounds(self, x: Array) -> Array:
-        return (
-            super().output_bounds(x)
-            if self.p == 2
-            else self.bound * Lp(dual(self.p)).size(x, 1).reshape(len(x), -1).max(1)
-        )
+        if self.p == 2:
+            return super().output_bounds(x)
+        return self.bound * Lp(dual(self.p)).size(x, 1).reshape(len(x), -1).max(1)
 
     def scaled(self, x: Array) -> Scaled:
         radius = self.radius(x) or 1.0
-        unit_class, factors = replace(self, bound=1.0), {"w": self.bound}
+        unit_class = replace(self, bound=1.0)
+        factors = {"w": self.bound}
         if 1 / MODERATE < radius < MODERATE:
             return Scaled(unit_class, x, factors, self.bound)
         return Scaled(unit_class, x / radius, factors, self.bound * radius)

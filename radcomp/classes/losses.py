@@ -11,16 +11,22 @@ from radcomp.classes.headed import Headed
 from radcomp.classes.projection import Projection
 from radcomp.classes.settings import choice_field
 from radcomp.classes.surrogates import LOSSES, largest_loss, surrogate
-from radcomp.core.arrays import Array
+from radcomp.core.arrays import Array, ArrayT
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
 from radcomp.core.problem import Network, Problem, Rectifier, Weights
 from radcomp.core.search import Batch, Maxima, Search, Subsolvers
 from radcomp.core.signs import shuffled
 from radcomp.data.convert import as_labels, with_rank
 
+HINGE_KINK = 1 + 1e-12
+"""The margin at which the hinge bends, with room for the rounding in a reach that is meant to be 1."""
 
-def _losses(base: Network, scalar: bool, loss: str, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
-    scores, own = base(weights, inputs["base"] | {"x": inputs["x"]}, relu), inputs["loss"]
+
+def _losses(
+    base: Network, scalar: bool, loss: str, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
+) -> ArrayT:
+    own = inputs["loss"]
+    scores = base(weights, inputs["base"] | {"x": inputs["x"]}, relu)
     scores = scores[..., None, :] if scalar else scores.swapaxes(-1, -2)
     if "labels" in own:
         margins = own["labels"] * scores
@@ -54,6 +60,7 @@ class Loss(Wrapper):
 
     @property
     def targets(self) -> int:
+        """c, the number of labels."""
         return self.labels.shape[1]
 
     @property
@@ -63,6 +70,7 @@ class Loss(Wrapper):
 
     @property
     def target_weights(self) -> Array:
+        """The weight vⱼ of each target, of shape (c,)."""
         return np.ones(self.targets)
 
     @abstractmethod
@@ -74,7 +82,7 @@ class Loss(Wrapper):
         """The (draws, n, c) coefficients of the scores in Σ signs · margins."""
 
     def with_targets(self, targets: int) -> Self:
-        """The same loss on the first labels only."""
+        """The same loss on only the first ``targets`` labels."""
         return replace(self, **self._first_labels(check_count("c", targets, most=self.targets)))
 
     def _first_labels(self, targets: int) -> dict[str, Any]:
@@ -85,25 +93,30 @@ class Loss(Wrapper):
         return ["labels"]
 
     def reach(self, radius: float) -> float:
-        """No margin is larger than this, in either direction."""
+        """A bound on the size of every margin, for inputs of norm at most ``radius``."""
         bound = self.scalar.head()[0]
-        return bound and self.scores_per_margin * bound * self.scalar.feature_bound(radius)
+        if bound == 0:  # also where the features have no finite bound
+            return 0.0
+        return self.scores_per_margin * bound * self.scalar.feature_bound(radius)
 
     def loss_bound(self, radius: float) -> float:
-        """The paper's M."""
+        """The paper's M: the largest loss, for inputs of norm at most ``radius``."""
         return float(self.target_weights.mean()) * largest_loss(self.loss, self.reach(radius), self.cap)
 
     def baseline(self, x: Array) -> Array:
         return np.full(self.sign_shape(x), self.target_weights.mean() * largest_loss(self.loss, 0, self.cap))
 
     def output_bounds(self, x: Array) -> Array:
-        return np.array(min(self.target_weights.mean() * self.reach(self.radius(x)), self.loss_bound(self.radius(x))))
+        radius = self.radius(x)
+        return np.array(min(self.target_weights.mean() * self.reach(radius), self.loss_bound(radius)))
 
     def problem(self, x: Array) -> Problem:
         base = self.base.problem(x)
-        own = self._constants() | {"weights": self.target_weights[:, None]}
-        own |= {} if self.cap is None else {"cap": np.float64(self.cap)}
-        inputs = {"x": base.inputs["x"], "base": {k: v for k, v in base.inputs.items() if k != "x"}, "loss": own}
+        own: dict[str, Array | np.float64] = {**self._constants(), "weights": self.target_weights[:, None]}
+        if self.cap is not None:
+            own["cap"] = np.float64(self.cap)
+        base_constants = {name: value for name, value in base.inputs.items() if name != "x"}
+        inputs = {"x": base.inputs["x"], "base": base_constants, "loss": own}
         network = Network(_losses, (base.network, isinstance(self.base, Headed), self.loss))
         layout = {name: replace(block, linear=False) for name, block in base.layout.items()}
         return Problem(network, inputs, self.sign_shape(x)[0], layout)
@@ -111,20 +124,23 @@ class Loss(Wrapper):
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         """A hinge whose kinks are out of reach is 1 − t, so the base's own search applies. Otherwise none does."""
         reach = self.reach(self.radius(x))
-        if self.loss != "hinge" or reach > 1 + 1e-12 or (self.cap is not None and self.cap < 1 + reach):
+        meets_cap = self.cap is not None and self.cap < 1 + reach
+        if self.loss != "hinge" or reach > HINGE_KINK or meets_cap:
             return super().search(x, subsolvers)
         base, unit_x, factors, unit = self.base.scaled(x)
-        inner = base.search(unit_x, subsolvers).lifted(
-            lambda found: {k: a * factors.get(k, 1.0) for k, a in found.items()}
-        )
+        worth = (unit / self.targets) or 1.0
+
+        def rescaled(weights: Weights) -> Weights:
+            return {name: array * factors.get(name, 1.0) for name, array in weights.items()}
+
+        base_search = base.search(unit_x, subsolvers).lifted(rescaled)
 
         def run(batch: Batch) -> Maxima:
             signs = -self._to_scores(batch.signs) * self.target_weights
-            found = inner.run(Batch(signs.reshape(len(signs), *self.base.sign_shape(x)), batch.keys))
-            worth = unit / self.targets or 1.0
+            found = base_search.run(Batch(signs.reshape(len(signs), *self.base.sign_shape(x)), batch.keys))
             return replace(found, values=worth * found.values, ceilings=worth * found.ceilings)
 
-        return Search(inner.name, run)
+        return Search(base_search.name, run)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,6 +153,11 @@ class HammingLoss(Loss):
         loss: "hinge", "ramp" or "logistic". Each is bounded, because the scores are.
         cap: Cut the loss off at this value.
         label_weights: The vⱼ ≥ 0, by default all 1.
+
+    Example:
+        >>> loss = rc.HammingLoss(rc.Linear(), labels=[[1, 0], [0, 1], [1, 1]])
+        >>> loss.targets, loss.loss_bound(radius=1.0)
+        (2, 2.0)
     """
 
     label_weights: Array | None = None
@@ -177,6 +198,12 @@ class RankingLoss(Loss):
         cap: Cut the loss off at this value.
         label: The label, counted from 0, whose positives are matched with its negatives until one kind runs out.
         pairing_seed: The seed of the random matching of positives with negatives.
+
+    Example:
+        Two positives and three negatives make two pairs, so a draw has two signs:
+
+        >>> rc.RankingLoss(rc.Linear(), labels=[1, 0, 0, 1, 0]).sign_shape(np.eye(5))
+        (2,)
     """
 
     label: int = 0
@@ -189,7 +216,8 @@ class RankingLoss(Loss):
         super().__post_init__()
         self._set(label=check_count("label", self.label, 0, self.targets - 1))
         self._set(pairing_seed=check_count("pairing_seed", self.pairing_seed, 0))
-        if np.ptp(column := self.labels[:, self.label]) == 0:
+        column = self.labels[:, self.label]
+        if np.ptp(column) == 0:
             missing = "negatives" if column[0] > 0 else "positives"
             raise InputError(f"label {self.label} has no {missing}, so it has no pairs; choose another label.")
 
@@ -204,9 +232,12 @@ class RankingLoss(Loss):
         return (min(positives, len(self.labels) - positives),)
 
     def _constants(self) -> dict[str, Array]:
-        return dict(zip(("positives", "negatives"), self.pairs(), strict=True))
+        positives, negatives = self.pairs()
+        return {"positives": positives, "negatives": negatives}
 
     def _to_scores(self, signs: Array) -> Array:
-        (positives, negatives), coefficients = self.pairs(), np.zeros((len(signs), *self.labels.shape))
-        coefficients[:, positives], coefficients[:, negatives] = signs[..., None], -signs[..., None]
+        positives, negatives = self.pairs()
+        coefficients = np.zeros((len(signs), *self.labels.shape))
+        coefficients[:, positives] = signs[..., None]
+        coefficients[:, negatives] = -signs[..., None]
         return coefficients

@@ -28,6 +28,10 @@ class Projection(Wrapper):
         heads: "separate" (‖w_j‖ ≤ Λ each, as in the paper's text), "shared" (one w) or "joint" (‖W‖_F ≤ Λ;
             for an ℓp head, the ℓp norm of all the entries).
         trunk: "separate" (hidden layers for each target) or "shared" (one set for all).
+
+    Example:
+        >>> rc.Projection(rc.FNN((16,)), targets=3, trunk="shared").sign_shape(np.eye(5))
+        (5, 3)
     """
 
     base: Headed
@@ -49,6 +53,7 @@ class Projection(Wrapper):
 
     @property
     def fixed_features(self) -> bool:
+        """Whether the data is itself the features under the heads, so that there is no trunk to learn."""
         return isinstance(self.base, Linear)
 
     def check(self, x: Any) -> Array:
@@ -62,7 +67,8 @@ class Projection(Wrapper):
         return x
 
     def _heads(self, x: Array) -> Heads:
-        return Heads(self.targets, self.heads, x.ndim == 2 if self.fixed_features else self.trunk == "shared")
+        one_trunk = (x.ndim == 2) if self.fixed_features else (self.trunk == "shared")
+        return Heads(self.targets, self.heads, one_trunk)
 
     def sign_shape(self, x: Array) -> tuple[int, ...]:
         return (len(x), self.targets)
@@ -85,7 +91,8 @@ class Projection(Wrapper):
         return weights | {"w": weights["w"] * shares[..., None]}, (shares * values).sum(1)
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
-        if self.fixed_features or (self.trunk == "separate") == (self.heads == "shared"):
+        only_one_is_shared = (self.trunk == "shared") != (self.heads == "shared")
+        if self.fixed_features or only_one_is_shared:
             return self.base.search_heads(x, self._heads(x), subsolvers)
         scalar = self.base.search(x, subsolvers)
         if self.trunk == "separate":

@@ -28,6 +28,7 @@ class Settings:
     """Compares, hashes and prints by its fields, which may be arrays."""
 
     def settings(self) -> dict[str, Any]:
+        """The arguments that make this class, by name."""
         return {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
 
     def _set(self, **checked: Any) -> None:

@@ -7,11 +7,14 @@ from radcomp.core.balls import EUCLIDEAN
 from radcomp.core.problem import Weights
 from radcomp.core.search import Batch, Maxima, Search
 
+BISECTIONS = 50
+"""They leave the share within 2⁻⁵⁰, which is about float64's rounding."""
+
 
 def _positive_share(plus: Array, minus: Array) -> Array:
     """For each draw, the t in [0, 1] that maximises the concave sum Σⱼ √(t·plusⱼ² + (1 − t)·minusⱼ²)."""
     low, high = np.zeros((len(plus), 1)), np.ones((len(plus), 1))
-    for _ in range(50):
+    for _ in range(BISECTIONS):
         t = (low + high) / 2
         roots = np.sqrt(t * plus**2 + (1 - t) * minus**2)
         rises = ((plus**2 - minus**2) / np.where(roots > 0, roots, 1)).sum(1, keepdims=True) > 0

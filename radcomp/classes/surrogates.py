@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from radcomp.core.arrays import Array, namespace
+from radcomp.core.arrays import ArrayT, namespace
 from radcomp.core.problem import Rectifier, relu
 
 LOSSES = ("hinge", "ramp", "logistic")
 
 
-def surrogate(loss: str, margins: Array, cap: Array | None = None, rectifier: Rectifier = relu) -> Array:
+def surrogate(
+    loss: str, margins: ArrayT, cap: ArrayT | float | None = None, rectifier: Rectifier[ArrayT] = relu
+) -> ArrayT:
     """max(0, 1 − t), the same cut off at 1, or ln(1 + e⁻ᵗ); and at most ``cap`` if that is given."""
     xp = namespace(margins)
     values = xp.logaddexp(0, -margins) if loss == "logistic" else rectifier(1 - margins)
@@ -19,4 +21,5 @@ def surrogate(loss: str, margins: Array, cap: Array | None = None, rectifier: Re
 
 def largest_loss(loss: str, reach: float, cap: float | None = None) -> float:
     """The paper's M, when no margin is below −``reach``."""
-    return float(surrogate(loss, np.float64(-min(reach, 1) if loss == "ramp" else -reach), cap))
+    worst = -min(reach, 1) if loss == "ramp" else -reach
+    return float(surrogate(loss, np.array(worst, np.float64), cap))

@@ -9,10 +9,10 @@ import numpy as np
 
 from radcomp.classes.activations import ACTIVATIONS, Activation
 from radcomp.classes.base import Scaled, Wrapper
-from radcomp.classes.headed import Headed, Heads, Narrowing, Trunk
+from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk
 from radcomp.classes.settings import choice_field, radius_field
 from radcomp.core import sizes
-from radcomp.core.arrays import Array, constant, namespace, pad_to, row_norms
+from radcomp.core.arrays import Array, ArrayT, constant, namespace, pad_to, row_norms
 from radcomp.core.balls import EUCLIDEAN
 from radcomp.core.errors import InputError, check_count, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
@@ -24,13 +24,14 @@ SOFT_LOGITS = 8.0
 """A search begins with logits no larger than this, where the softmax still has a useful gradient."""
 HARD_LOGITS = 1e9
 """The search stops at logits of this size: attention is hard by then, and float32 would soon overflow."""
+STARTS, STEPS = 28, 48
 
 
-def _features(activation: Activation, weights: Weights, inputs: Any, relu: Rectifier) -> Array:
+def _features(activation: Activation, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
     tokens, query = inputs["x"], inputs["query"]  # (d, T, n) and (d,)
     xp = namespace(tokens, weights["W_QK"])
 
-    def scores(rows: Array) -> Array:
+    def scores(rows: ArrayT) -> ArrayT:
         return (rows @ tokens.reshape(len(tokens), -1)).reshape(*rows.shape[:-1], *tokens.shape[1:])
 
     logits = scores(query[None] @ weights["W_QK"])
@@ -61,6 +62,11 @@ class Transformer(Headed):
         activation: "relu", "leaky_relu", "tanh" or "gelu".
         leak: The slope of "leaky_relu" below 0.
         mask: For padded sequences, (n, T): true for real tokens.
+
+    Example:
+        >>> tokens = np.random.default_rng(0).normal(size=(32, 4, 6))  # (n, T, d)
+        >>> rc.estimate(rc.Transformer(8, qk_bound=2.0), tokens, draws=4).witness(0)["W_V"].shape
+        (6, 8)
     """
 
     width: int
@@ -93,6 +99,7 @@ class Transformer(Headed):
 
     @property
     def sigma(self) -> Activation:
+        """The activation function σ."""
         return Activation.of(self.activation, self.leak)
 
     @property
@@ -103,7 +110,10 @@ class Transformer(Headed):
         return [] if self.mask is None else ["mask"]
 
     def check(self, x: Any) -> Array:
-        """Padding is replaced by the mean of the real tokens, where it changes no norm, mean or radius."""
+        """The tokens ``x`` as a checked array of shape (n, T, d).
+
+        Padding is replaced by the mean of the real tokens, where it changes no norm, mean or radius.
+        """
         x = with_rank("x", x, "(n, T, d)")
         if self.cls_token is not None and len(self.cls_token) != x.shape[-1]:
             raise InputError(f"cls_token has {len(self.cls_token)} entries; give {x.shape[-1]}, the size of a token.")
@@ -115,12 +125,13 @@ class Transformer(Headed):
         return frozen(np.where(real, x, x.mean(1, keepdims=True, where=real)))
 
     def query(self, x: Array) -> Array:
-        """x_cls."""
+        """x_cls for the tokens ``x``, of shape (d,)."""
         d = x.shape[-1]
         return np.full(d, self.radius(x) / math.sqrt(d)) if self.cls_token is None else self.cls_token
 
     def _trunk(self, x: Array, query: Array, qk_bound: float, width: int, outputs: int) -> Trunk:
-        d, logit_scale = x.shape[-1], math.hypot(*query) * float(row_norms(x).max())
+        d = x.shape[-1]
+        logit_scale = math.hypot(*query) * float(row_norms(x).max())
         layout = {
             "W_QK": Block((len(query), d), qk_bound, first_radius=SOFT_LOGITS / logit_scale if logit_scale else None),
             "W_V": Block((d, width), self.value_bound),
@@ -134,43 +145,56 @@ class Transformer(Headed):
     def trunk(self, x: Array) -> Trunk:
         return self._trunk(x, self.query(x), self.qk_bound, self.width, x.shape[-1])
 
-    def feature_bound(self, norm: Array) -> Array:
+    def feature_bound(self, norm: Norm) -> Norm:
         return self.output_bound * self.value_bound * self.sigma.lipschitz * norm
 
     def scaled(self, x: Array) -> Scaled:
         """At unit tokens and a unit x_cls, the norms enter only through the largest logit."""
-        query, tokens = self.query(x), float(row_norms(x).max()) or 1.0
-        unit_logit = math.hypot(*query) * tokens
-        logit = min(self.qk_bound * unit_logit, HARD_LOGITS)
-        value, value_factor = (
-            (1.0, self.value_bound) if self.sigma.homogeneous else (self.value_bound * tokens, 1 / tokens)
+        query = self.query(x)
+        longest = float(row_norms(x).max()) or 1.0
+        unit_logit = math.hypot(*query) * longest
+        if self.sigma.homogeneous:
+            value_bound, value_factor = 1.0, self.value_bound
+        else:  # the activation must see its inputs at their true size
+            value_bound, value_factor = self.value_bound * longest, 1 / longest
+        unit_class = replace(
+            self,
+            qk_bound=min(self.qk_bound * unit_logit, HARD_LOGITS),
+            value_bound=value_bound,
+            output_bound=1.0,
+            head_bound=1.0,
+            cls_token=EUCLIDEAN.align(query, 1),
         )
-        norms = {"qk_bound": logit, "value_bound": value, "output_bound": 1.0, "head_bound": 1.0}
-        unit_class = replace(self, cls_token=EUCLIDEAN.align(query, 1), **norms)  # type: ignore[arg-type]
         factors = {"W_V": value_factor, "W_C": self.output_bound, "w": self.head_bound}
-        unit = tokens * math.prod(factors.values())
-        return Scaled(unit_class, x / tokens, factors | {"W_QK": 1 / unit_logit if unit_logit else 0.0}, unit)
+        unit = longest * math.prod(factors.values())
+        factors["W_QK"] = 1 / unit_logit if unit_logit else 0.0
+        return Scaled(unit_class, x / longest, factors, unit)
 
     def _lift(self, x: Array, weights: Weights) -> Weights:
         """W_QK acts only through u = W_QKᵀ x_cls, so it is the outer product of the unit x_cls and u."""
-        d, u = x.shape[-1], weights["W_QK"]
+        d = x.shape[-1]
+        u = weights["W_QK"]
         basis = np.broadcast_to(self.query(x)[:, None], (*u.shape[:-2], d, 1))
         return {**weights, "W_QK": u[..., :d], "W_QK" + BASIS: basis, "W_V": weights["W_V"][..., :d, :]}
 
     def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
         width = min(neurons, self.width) if self.sigma.homogeneous else self.width
         trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(neurons, width, x.shape[-1]))
-        return [Narrowing(trunk, partial(self._lift, x), starts=28, steps=48)]
+        return [Narrowing(trunk, partial(self._lift, x), STARTS, STEPS)]
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if self.activation != "relu" or (self.qk_bound > 0 and (x != x[:, :1]).any()):
             return super().search(x, subsolvers)
 
         def lift(weights: Weights) -> Weights:
-            v, sign = weights["v"], weights["sign"][:, None]
-            return self._lift(
-                x, {"W_QK": 0 * v[:, None], "W_V": v[..., None], "W_C": np.ones((len(v), 1, 1)), "w": sign}
-            )
+            v = weights["v"]
+            narrow = {
+                "W_QK": 0 * v[:, None],
+                "W_V": v[..., None],
+                "W_C": np.ones((len(v), 1, 1)),
+                "w": weights["sign"][:, None],
+            }
+            return self._lift(x, narrow)
 
         return subsolvers.neuron(x.mean(1)).lifted(lift)  # attention cannot change the mean token
 

@@ -30,10 +30,10 @@ class ProjectedAscent:
         starts: The random starting points for each draw.
 
     Example:
-        ```python
-        solver = rc.ProjectedAscent(optax.adam(0.1), steps=100, starts=2)
-        est = rc.estimate(rc.FNN((8,)), rc.synthetic("spherical", 64, 5), draws=8, solver=solver)
-        ```
+        >>> import optax
+        >>> solver = rc.ProjectedAscent(optax.adam(0.1), steps=100, starts=2)
+        >>> rc.estimate(rc.FNN((8,)), rc.synthetic("spherical", 64, 5), draws=8, solver=solver).values.shape
+        (8,)
     """
 
     optimizer: optax.GradientTransformation
