@@ -1,6 +1,7 @@
 """Plots of sweeps and estimates. Each draws on ``ax``, or on a new figure, and returns the matplotlib axes."""
 
 from radcomp.plots.estimates import draws, running, witness
-from radcomp.plots.sweeps import sweep, tightness
+from radcomp.plots.heat_map import tightness
+from radcomp.plots.sweeps import sweep
 
 __all__ = ["draws", "running", "sweep", "tightness", "witness"]

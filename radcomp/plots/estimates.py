@@ -20,8 +20,19 @@ from radcomp.plots import style
 from radcomp.plots.style import BLUE, INK, ORANGE, SKY
 from radcomp.results.result import Estimate
 
+FEWEST_BINS = 5
+MOST_BINS = 40
+ROUNDING = 1e-9
+"""Values that differ by less than this share are drawn as one."""
 CHECKPOINTS = 24
+"""The numbers of draws at which the lower limit is computed, each time afresh."""
+CURVE_POINTS = 1000
+"""The most points of the running mean, which keeps a vector file small."""
 GRID = 120
+"""The points along each side at which a witness is evaluated."""
+POINTS_AT_ONCE = 256
+ROWS_AT_ONCE = 512
+"""A kernel gives only square Gram matrices, so the grid and the sample meet in blocks of these sizes."""
 
 
 def _check(est: Any) -> None:
@@ -33,13 +44,34 @@ def _level(est: Estimate) -> str:
     return "no sampling error" if est.exhaustive else f"{percent(est.confidence)} confidence"
 
 
+def _bin_edges(values: Array) -> Array:
+    low, high = float(values.min()), float(values.max())
+    margin = 0.0 if high - low > ROUNDING * abs(high) else 0.05 * (abs(high) or 1)
+    bins = min(max(math.isqrt(len(values)), FEWEST_BINS), MOST_BINS)
+    return np.linspace(low - margin, high + margin, bins + 1)
+
+
 def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
-    """A histogram of the draws' values, less f₀'s correlation, with their mean and its bracket."""
+    """A histogram of the draws' values, less f₀'s correlation, with their mean and its bracket.
+
+    Args:
+        est: What ``rc.estimate`` or ``rc.load`` returns.
+        ax: Where to draw; by default, on a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        ```python
+        est = rc.estimate(rc.Linear(), rc.synthetic("spherical", 64, 2))
+        rc.plot.draws(est).figure.savefig("draws.png")
+        ```
+    """
     _check(est)
-    job, excess = est.record.job, est.record.draws.excess
-    ax, low, high = style.prepared(ax), float(excess.min()), float(excess.max())
-    margin = 0.0 if high - low > 1e-9 * abs(high) else 0.05 * (abs(high) or 1)
-    edges = np.linspace(low - margin, high + margin, min(max(math.isqrt(est.draws), 5), 40) + 1)
+    job = est.record.job
+    excess = est.record.draws.excess
+    ax = style.prepared(ax)
+    edges = _bin_edges(excess)
     label = "suprema of the draws" if est.exact else "best values found"
     ax.hist(excess, edges.tolist(), color=SKY, edgecolor="white", linewidth=0.5, label=label)
     label = f"{style.estimate_label(exact=est.exact)}: {number(est.estimate)}"
@@ -65,19 +97,28 @@ def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
 
 
 def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
-    """The mean of the first k draws, and the lower limit that those draws alone would have given."""
+    """The mean of the first k draws, and the lower limit that those draws alone would have given.
+
+    Args:
+        est: What ``rc.estimate`` or ``rc.load`` returns. Its signs must not be enumerated.
+        ax: Where to draw; by default, on a new figure.
+
+    Returns:
+        The matplotlib axes.
+    """
     _check(est)
     if est.exhaustive:
         raise InputError(
             "these draws are all the sign vectors in a fixed order, so the first few are no random sample; "
             "use rc.plot.draws, or estimate with exhaustive=False."
         )
-    ax, counts = style.prepared(ax), np.arange(1, est.draws + 1)
+    ax = style.prepared(ax)
+    counts = np.arange(1, est.draws + 1)
     means = np.cumsum(est.record.draws.excess) / counts
     stops = np.unique(np.geomspace(1, est.draws, CHECKPOINTS).round().astype(int))
     shorter = (replace(est.record, draws=est.record.draws.taken(slice(k))) for k in stops[:-1])
     limits = [*(Estimate(record).lower for record in shorter), est.lower]
-    shown = np.union1d(stops, np.geomspace(1, est.draws, 1000).round().astype(int))
+    shown = np.union1d(stops, np.geomspace(1, est.draws, CURVE_POINTS).round().astype(int))
     single = "o" if est.draws == 1 else ""
     ax.plot(shown, means[shown - 1], f"{single}-", color=BLUE, lw=2, label=style.estimate_label(exact=est.exact))
     ax.plot(stops, limits, f"{single}--", color=BLUE, lw=1.3, label=f"lower limit, {_level(est)}")
@@ -95,15 +136,24 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _kernel_outputs(kernel: Kernel, x: Array, alpha: Array, points: Array) -> Array:
+    outputs = []
+    for part in np.array_split(points, math.ceil(len(points) / POINTS_AT_ONCE)):
+        total = np.zeros(len(part))
+        for start in range(0, len(x), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            count = len(x[rows])
+            total += alpha[rows] @ kernel.gram(np.vstack([x[rows], part]))[:count, count:]
+        outputs.append(total)
+    return np.concatenate(outputs)
+
+
 def _outputs(est: Estimate, i: int, points: Array) -> Array:
     """The witness of draw ``i`` at points that need not be in the sample."""
-    cls, weights = est.function_class, take(est.record.draws.weights, i)
+    cls = est.function_class
+    weights = take(est.record.draws.weights, i)
     if isinstance(cls, Kernel) and cls.kernel != "precomputed":
-        parts = np.array_split(points, math.ceil(len(points) / 256))
-        rows = [(est.x[s : s + 512], weights["alpha"][s : s + 512]) for s in range(0, len(est.x), 512)]
-        return np.concatenate(
-            [sum(alpha @ cls.gram(np.vstack([x, part]))[: len(x), len(x) :] for x, alpha in rows) for part in parts]
-        )
+        return _kernel_outputs(cls, est.x, weights["alpha"], points)
     if not isinstance(cls, Linear | FNN | Projection | Model):
         raise InputError(
             f"{cls!r} has no values away from its sample, so there is nothing to draw over the plane; "
@@ -119,28 +169,44 @@ def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = Non
     """For data in the plane, the function that attains ``est.values[i]``, under the points with their signs.
 
     Args:
+        est: An estimate on data of shape (n, 2).
+        i: The number of the draw.
         target: Which output to draw, for a class that has several.
+        ax: Where to draw; by default, on a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        ```python
+        est = rc.estimate(rc.FNN((8,)), rc.synthetic("spherical", 32, 2))
+        rc.plot.witness(est, 3)
+        ```
     """
     _check(est)
-    x, i = est.x, est.record.draws.number(i)
+    x = est.x
+    i = est.record.draws.number(i)
     if x.shape[1:] != (2,):
         raise InputError(f"x has shape {x.shape}, but a witness is drawn over the plane; use data of shape (n, 2).")
     signs = est.signs(i).reshape(len(x), -1)
     target = check_count("target", target, 0, most=signs.shape[1] - 1)
     spans = np.ptp(x.astype(float), axis=0)
-    margins = 0.12 * np.where(spans > 0, spans, spans.max() or np.abs(x).max() or 1)
+    stand_in = spans.max() or np.abs(x).max() or 1  # for an axis along which the points do not differ
+    margins = 0.12 * np.where(spans > 0, spans, stand_in)
     across, up = np.linspace(x.min(0) - margins, x.max(0) + margins, GRID).T
     points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     heights = np.ma.masked_invalid(_outputs(est, i, points).reshape(GRID, GRID, -1)[..., target])
 
-    ax, reach = style.prepared(ax, grid=False, size=(5.0, 4.4)), float(np.abs(heights.filled(0)).max()) or 1.0
+    ax = style.prepared(ax, grid=False, size=(5.0, 4.4))
+    reach = float(np.abs(heights.filled(0)).max()) or 1.0
     # An even number of levels puts 0 inside the middle band, where a ReLU is flat.
     filled = ax.contourf(across, up, heights, np.linspace(-reach, reach, 22), cmap="PuOr_r", gid="witness")
     filled.set_edgecolor("face")
     bar = ax.figure.colorbar(filled, ax=ax, ticks=style.round_ticks(symmetric=True))
-    bar.set_label("witness f(x)" + f", target {target}" * (signs.shape[1] > 1))
+    bar.set_label(f"witness f(x), target {target}" if signs.shape[1] > 1 else "witness f(x)")
     bar.ax.tick_params(labelsize=9)
-    size, plus = float(np.clip(3000 / len(x), 6, 42)), signs[:, target] > 0
+    size = float(np.clip(3000 / len(x), 6, 42))
+    plus = signs[:, target] > 0
     ax.scatter(
         x[plus, 0], x[plus, 1], s=size, c="white", marker="^", edgecolors=INK, linewidths=0.8, label="positive sign"
     )

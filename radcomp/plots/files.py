@@ -10,15 +10,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from radcomp.plots import style
-from radcomp.plots.sweeps import bound_names, settings, sweep, tightness, under_test
+from radcomp.plots.columns import bound_names, settings, under_test
+from radcomp.plots.heat_map import tightness
+from radcomp.plots.sweeps import sweep
 
 FORMATS = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 """Each with the metadata that keeps the time of writing out of the file."""
+LONGEST_STEM = 80
+"""Characters, well within what file systems allow for a name."""
 
 
 def _stem(name: str, taken: set[str]) -> str:
     """A file name that stays in its folder, and differs from the others even where case is ignored."""
-    stem = base = re.sub(r"[^A-Za-z0-9_]+", "-", name)[:80].strip("-")
+    stem = base = re.sub(r"[^A-Za-z0-9_]+", "-", name)[:LONGEST_STEM].strip("-")
     copy = 1
     while stem.lower() in taken:
         copy += 1
