@@ -34,9 +34,21 @@ def _check(statement: Statement, reading: Reading, budget: Budget) -> Check:
     data = max(measured, key=lambda name: _strain(measured[name]))
     found = measured[data]
     refuted = Bound(statement.name, found.claim, found.proved).judged(found.lower).refuted
-    verdict = (found.claim, found.lower, found.kind, refuted, found.proved, found.holds)
-    texts = (statement.claim, statement.condition, statement.remains)
-    return Check(statement.name, reading.setting, data, *verdict, *texts, found.estimate)
+    return Check(
+        name=statement.name,
+        setting=reading.setting,
+        data=data,
+        value=found.claim,
+        lower=found.lower,
+        kind=found.kind,
+        refuted=refuted,
+        proved=found.proved,
+        holds=found.holds,
+        claim=statement.claim,
+        condition=statement.condition,
+        remains=statement.remains,
+        estimate=found.estimate,
+    )
 
 
 def run_audit(
@@ -52,7 +64,8 @@ def run_audit(
     total = sum(len(reading.data) for _, reading in readings)
     confidence = check_share("confidence", confidence, 0.95)
     budget = Budget(check_count("draws", draws), check_count("seed", seed, 0), (1 - confidence) / total)
-    checks, done = [], 0
+    checks = []
+    done = 0
     for statement, reading in readings:
         check = _check(statement, reading, budget)
         checks.append(check)
@@ -67,5 +80,21 @@ def run_audit(
 def audit(
     *, draws: int = 512, seed: int = 0, confidence: float = 0.95, progress: Callable[[int, int], None] | None = None
 ) -> Audit:
-    """Check each reading of each statement on each of its data sets, with δ = 1 − ``confidence`` split among them."""
+    """Check each reading of each statement of the paper, on data that is built to strain it.
+
+    Args:
+        draws: How many sign vectors to draw for each estimate.
+        seed: Decides the signs and the random data.
+        confidence: The level at which all the limits hold together: 1 minus it is split among the measurements.
+        progress: Called with the measurements done and their total.
+
+    Returns:
+        One check for each reading. Printing it gives a table for each statement.
+
+    Example:
+        ```python
+        result = rc.audit()
+        refuted = [(check.name, check.setting) for check in result.checks if check.refuted]
+        ```
+    """
     return run_audit(draws, seed, confidence, progress)

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -23,14 +22,20 @@ from radcomp.data.synthetic import synthetic
 from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement, by_estimate, example
 
 N, D, TARGETS = 64, 64, 9
+"""The sizes of the data. With N ≤ D, the family "orthonormal" is truly so."""
+TOKENS = 8
+TOKEN_SIZE = 8
+"""A digit's 64 pixels, as a sequence of its rows."""
 
 
-def _on_families(setting: str, name: str, function_class: FunctionClass, claim: Any = None, **known: bool) -> Reading:
+def _on_families(
+    setting: str, name: str, function_class: FunctionClass, claim: paper.Formula | None = None, **known: bool
+) -> Reading:
     def measure(family: str, budget: Budget) -> Measurement:
         if not function_class.takes_tokens:
             x = synthetic(family, N, D, seed=budget.seed)
         else:
-            x = synthetic(family, N, D if family == "orthonormal" else 8, tokens=8, seed=budget.seed)
+            x = synthetic(family, N, D if family == "orthonormal" else TOKEN_SIZE, tokens=TOKENS, seed=budget.seed)
         return by_estimate(name, function_class, x, budget, claim, **known)
 
     return Reading(setting, measure)
@@ -42,9 +47,11 @@ def _corners(n: int) -> Array:
 
 
 def lemma_4_4() -> Statement:
-    name, formula = "zhang2025/lemma-4.4", partial(paper.lemma_4_4, n=1, c=1)
-    labels = rademacher(0, [0], (N, TARGETS))[0]
+    name = "zhang2025/lemma-4.4"
+    formula = partial(paper.lemma_4_4, n=1, c=1)
+    labels = rademacher(0, np.arange(1), (N, TARGETS))[0]
     ordinary = paper.lemma_4_4(n=N, c=TARGETS, complexity=N**-0.5, lipschitz=1, loss_bound=2, output_range=1)
+    light = HammingLoss(Linear(), np.zeros(1), label_weights=np.array([1 / 8]))
     small = formula(complexity=1, lipschitz=1 / 8, loss_bound=1 / 4, output_range=1)
     wide = formula(complexity=2, lipschitz=1, loss_bound=1, output_range=2)
     return Statement(
@@ -53,8 +60,8 @@ def lemma_4_4() -> Statement:
         "Fails where the log factor Γ is negative: for a small μ, or when M√n < μE.",
         "It holds when μ ≥ 1 and M√n ≥ μE, for a symmetric class, with r the worst case over multisets.",
         [
-            example("μ = 1/8, n = c = 1", name, HammingLoss(Linear(), [0], label_weights=[1 / 8]), [[1]], small),
-            example("M√n < μE, n = c = 1", name, HammingLoss(Linear(2), [0], "ramp"), [[1]], wide),
+            example("μ = 1/8, n = c = 1", name, light, [[1]], small),
+            example("M√n < μE, n = c = 1", name, HammingLoss(Linear(2), np.zeros(1), "ramp"), [[1]], wide),
             _on_families("hinge loss, unit norms", name, HammingLoss(Linear(), labels), ordinary, proved=True),
         ],
     )
@@ -109,7 +116,8 @@ def _tied(name: str, claim: paper.Formula) -> Iterator[Reading]:
 
 
 def theorem_5_1() -> Statement:
-    name, claim = "zhang2025/theorem-5.1", partial(paper.theorem_5_1, head_bound=1, radius=1)
+    name = "zhang2025/theorem-5.1"
+    claim = partial(paper.theorem_5_1, head_bound=1, radius=1)
     learned = Projection(Embedding(Linear(), 1.0), 5, "shared")
     return Statement(
         name,
@@ -139,7 +147,8 @@ def theorem_5_1() -> Statement:
 
 
 def theorem_5_2() -> Statement:
-    name, claim = "zhang2025/theorem-5.2", partial(paper.theorem_5_2, head_bound=1)
+    name = "zhang2025/theorem-5.2"
+    claim = partial(paper.theorem_5_2, head_bound=1)
     # The paper's literal class is a sum: a score under one head, here ±B, plus each target's own control loss, ±1.
     literal_sum = np.hstack([score + _corners(5) for score in (-0.01, 0.01)])
     return Statement(

@@ -1,7 +1,7 @@
 """The parts of which the audit is made."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 from radcomp.bounds import Bound
 from radcomp.classes.base import FunctionClass
@@ -51,17 +51,26 @@ class Statement(NamedTuple):
 
 
 def by_estimate(
-    name: str, function_class: FunctionClass, x: Array, budget: Budget, claim: Any = None, proved: bool = False
+    name: str,
+    function_class: FunctionClass,
+    x: Array,
+    budget: Budget,
+    claim: SupportsFloat | None = None,
+    proved: bool = False,
 ) -> Measurement:
     """Measure the built-in bound ``name``, or else the value ``claim`` under that name."""
     own = None if claim is None else {name: lambda *_: float(claim)}
     est = estimate(function_class, x, draws=budget.draws, seed=budget.seed, confidence=1 - budget.delta, bounds=own)
     bound = next(bound for bound in est.bounds if bound.name == name)
     holds = next(bound for bound in est.bounds if bound.proved and bound.name != name)
-    kind = ("exact" if est.exact else "enumerated search") if est.exhaustive else "confidence limit"
+    kind = "confidence limit"
+    if est.exhaustive:
+        kind = "exact" if est.exact else "enumerated search"
     return Measurement(bound.value, est.lower, kind, holds, bound.proved or proved, est)
 
 
-def example(setting: str, name: str, function_class: FunctionClass, x: Any, claim: Any = None) -> Reading:
+def example(
+    setting: str, name: str, function_class: FunctionClass, x: Any, claim: SupportsFloat | None = None
+) -> Reading:
     """A reading on one small data set that is built for it."""
     return Reading(setting, lambda _, budget: by_estimate(name, function_class, x, budget, claim), ["example"])

@@ -16,30 +16,43 @@ class Check:
     """One reading of one statement, on the data that strained it most."""
 
     name: str
+    """The statement, such as "zhang2025/theorem-5.6"."""
     setting: str
+    """The reading: how the statement's assumptions were filled in."""
     data: str
+    """The name of the data."""
     value: float
     """The claimed upper bound."""
     lower: float
     """What it claims to bound is at least this; ``kind`` says in which sense."""
     kind: str
+    """"exact", "enumerated search", "confidence limit" or "largest slope found"."""
     refuted: bool
+    """Whether ``lower`` exceeds ``value``."""
     proved: bool
+    """Whether a proof covers this reading."""
     holds: Bound
     """A bound that is proved for this reading."""
     claim: str
+    """The statement, in a line."""
     condition: str
+    """When the statement fails."""
     remains: str
+    """What stays true of it."""
     estimate: Estimate | None = field(repr=False)
     """The evidence, where it is an estimate; ``save`` it for ``verify``."""
 
 
 @dataclass(frozen=True, repr=False)
 class Audit(Displayed):
+    """What ``audit`` found. Printing it gives a table for each statement."""
+
     checks: tuple[Check, ...]
+    """One for each reading, in the order of the paper."""
     confidence: float
     """The level at which all the lower limits hold together."""
     measurements: int
+    """How many pairs of a reading and a data set were measured."""
 
     def _document(self) -> Document:
         return document(self)
@@ -66,7 +79,8 @@ def document(audit: Audit) -> Document:
         'instance fails. "Proved" rests on a proof, and "not refuted" on nothing but this search.'
     ]
     for name, group in groupby(audit.checks, lambda check: check.name):
-        first, *_ = checks = list(group)
+        checks = list(group)
+        first = checks[0]
         title = name.removeprefix("zhang2025/").replace("-", " ").capitalize()
         parts += [Heading(f"{title}: {first.claim}"), first.condition, first.remains]
         parts.append(Table(HEADERS, [_row(check) for check in checks]))

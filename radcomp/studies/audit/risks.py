@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,14 @@ from radcomp.studies.audit.readings import Budget, Measurement, Reading, Stateme
 from radcomp.studies.generalization import generalization
 
 N, D, TARGETS = 64, 64, 3
+"""The sizes of the population. With N ≤ D, the family "orthonormal" is truly so."""
 LABELS = np.where((np.arange(N)[:, None] >> np.arange(TARGETS)) & 1, 1.0, -1.0)
+"""The bits of each row's number, so that every label has frequency 1/2."""
+MARGIN_PAIRS = 10_000
+"""The random pairs between which the slope of a loss is measured."""
+SEEN = 1024
+POPULATION = 10 * SEEN
+"""For a learner that memorises its sample, and so fails on at least nine tenths of the population."""
 DELTA = 0.5
 """At this δ, a guarantee says that the median of the largest gap is at most its slack."""
 UNIT = {"head_bound": 1, "weight_bound": 1, "qk_bound": 1, "value_bound": 1, "output_bound": 1, "radius": 1}
@@ -29,7 +37,7 @@ NEGATIVE = "Fails where the log factor Γ is negative"
 
 def proposition_4_3() -> Statement:
     def measure(loss: str, _: str, budget: Budget) -> Measurement:
-        first, second = np.random.default_rng(budget.seed).normal(size=(2, 10_000, TARGETS))
+        first, second = np.random.default_rng(budget.seed).normal(size=(2, MARGIN_PAIRS, TARGETS))
         change = (surrogate(loss, first) - surrogate(loss, second)).mean(1)
         slope = float((np.abs(change) / np.abs(first - second).max(1)).max())
         return Measurement(1.0, slope, "largest slope found", Bound("μV", 1.0, True), proved=True)
@@ -51,27 +59,30 @@ def _hamming_gap(x: Array, rows: Array) -> float:
 def _ranking_gap(x: Array, rows: Array) -> float:
     """The same for the ranking loss over Linear(1/2). A label without pairs adds no empirical risk."""
 
-    def risk(x: Array, labels: Array) -> tuple[float, Array]:
+    def risk(x: Array, labels: Array) -> tuple[float, Array | float]:
         paired = [column > 0 for column in labels.T if np.ptp(column)]
         shift = sum(is_plus.mean() * (x[is_plus].mean(0) - x[~is_plus].mean(0)) for is_plus in paired)
         return sum(is_plus.mean() for is_plus in paired), shift
 
-    (true_base, true_shift), (base, shift) = risk(x, LABELS), risk(x[rows], LABELS[rows])
+    true_base, true_shift = risk(x, LABELS)
+    base, shift = risk(x[rows], LABELS[rows])
     return true_base - base + float(np.linalg.norm(true_shift - shift)) / 2
 
 
 def _ordinary(
-    setting: str, claim: paper.Formula, learner: FunctionClass, gap: Callable[[Array, Array], float], **how: object
+    setting: str, claim: paper.Formula, learner: FunctionClass, gap: Callable[[Array, Array], float], **how: Any
 ) -> Reading:
     """The least of k sampled gaps exceeds their median with probability 2⁻ᵏ, so it is a lower limit on it."""
 
     def measure(family: str, budget: Budget) -> Measurement:
         x = synthetic(family, N, D, seed=budget.seed)
-        samples = np.random.default_rng(budget.seed).integers(N, size=(math.ceil(-math.log2(budget.delta)), N))
+        count = math.ceil(-math.log2(budget.delta))
+        samples = np.random.default_rng(budget.seed).integers(N, size=(count, N))
         data = x[:, None] if learner.takes_tokens else x
-        found = generalization(learner, data, LABELS, delta=DELTA, radius=1.0, **how)  # type: ignore[arg-type]
+        found = generalization(learner, data, LABELS, delta=DELTA, radius=1.0, **how)
         repaired = next(g for g in found.guarantees if g.name in ("radcomp/theorem-3-worst-case", "radcomp/theorem-4"))
-        holds, lower = Bound(repaired.name, repaired.slack, True), min(gap(x, rows) for rows in samples)
+        holds = Bound(repaired.name, repaired.slack, True)
+        lower = min(gap(x, rows) for rows in samples)
         return Measurement(claim.value, lower, "confidence limit", holds, claim.value >= holds.value)
 
     return Reading(setting, measure)
@@ -93,9 +104,9 @@ def _no_gap(_: Budget) -> float:
 
 
 def _memorised(budget: Budget) -> float:
-    """Draw 1024 of 10240 orthonormal points. The neuron along their sum, of norm ≤ 32, fits them and nothing else."""
-    seen = np.random.default_rng(budget.seed).integers(10240, size=1024)
-    losses = surrogate("ramp", np.isin(np.arange(10240), seen).astype(np.float64))
+    """Sample orthonormal points. The neuron along their sum, of norm ≤ √SEEN = 32, fits them and nothing else."""
+    seen = np.random.default_rng(budget.seed).integers(POPULATION, size=SEEN)
+    losses = surrogate("ramp", np.isin(np.arange(POPULATION), seen).astype(np.float64))
     return float(losses.mean() - losses[seen].mean())
 
 
@@ -105,7 +116,8 @@ def theorem_4_7() -> Statement:
 
     def sample_indicator(_: Budget) -> float:
         """f is 1 on the sample and −1 elsewhere, which is almost everywhere when the inputs have no atoms."""
-        return float(surrogate("hinge", np.float64(-1)) - surrogate("hinge", np.float64(1)))
+        elsewhere, on_sample = surrogate("hinge", np.array([-1.0, 1.0]))
+        return float(elsewhere - on_sample)
 
     return Statement(
         "zhang2025/theorem-4.7",
@@ -124,7 +136,8 @@ def theorem_4_7() -> Statement:
 
 
 def theorem_4_9() -> Statement:
-    claim, halves = partial(paper.theorem_4_9, feature_bound=1, lipschitz=1, delta=DELTA), [0.5] * TARGETS
+    claim = partial(paper.theorem_4_9, feature_bound=1, lipschitz=1, delta=DELTA)
+    halves = [0.5] * TARGETS
     ordinary = claim(n=N, frequencies=halves, head_bound=0.5, loss_bound=2)
     return Statement(
         "zhang2025/theorem-4.9",
@@ -143,7 +156,7 @@ def theorem_4_9() -> Statement:
 
 def theorem_5_8() -> Statement:
     claim = partial(paper.theorem_5_8, **UNIT, n=1, c=1, lipschitz=1, loss_bound=1, delta=DELTA)
-    flat = claim(n=1024, head_bound=0.001, qk_bound=1e-6, output_bound=32000, output_range=32)
+    flat = claim(n=SEEN, head_bound=0.001, qk_bound=1e-6, output_bound=32000, output_range=32)
     ordinary = claim(n=N, c=TARGETS, loss_bound=1 + math.sqrt(2), output_range=math.sqrt(2))
     return Statement(
         "zhang2025/theorem-5.8",
@@ -160,7 +173,7 @@ def theorem_5_8() -> Statement:
 
 def theorem_5_9() -> Statement:
     claim = partial(paper.theorem_5_9, **UNIT, n=1, c=1, lipschitz=1, loss_bound=1, delta=DELTA)
-    flat = claim(n=1024, qk_bound=1e-6, output_bound=32, control_lipschitz=1e-5, output_range=32)
+    flat = claim(n=SEEN, qk_bound=1e-6, output_bound=32, control_lipschitz=1e-5, output_range=32)
     return Statement(
         "zhang2025/theorem-5.9",
         "hypernetwork-based learner: risk − empirical risk ≤ slack, at δ = 1/2",

@@ -17,9 +17,14 @@ from radcomp.runs.job import MOST_DRAWS
 from radcomp.storage.archive import check_destination
 from radcomp.studies.conjectures.findings import Finding, Growth, LeastConstant
 from radcomp.studies.conjectures.hunt import Case, Hunt, leaders
-from radcomp.studies.conjectures.ranges import Point, Space, moved
+from radcomp.studies.conjectures.ranges import Coordinates, Space, moved
 
 VALUES_ALONG = 4
+"""The values of each setting at which the constant is measured."""
+RUNNERS_UP = 2
+"""The leading cases that are tried at each such value, beside the best."""
+ROUNDING = 1e-9
+"""A bound that is attained can seem exceeded by this share, and then there is no counterexample to simplify."""
 
 
 def _checked(confidence: float, trials: int, draws: int, out: Any) -> tuple[float, int, int]:
@@ -53,29 +58,41 @@ def falsify(
 ) -> Finding:
     """Look for settings and data on which the complexity exceeds a formula.
 
-    Returns a small counterexample, or else the tightest case found.
-
     Args:
         formula: The claimed upper bound, as ``formula(cls, x)``.
         make: Builds the class, as ``make(**settings)``. A setting at which it raises ``InputError`` is skipped.
         ranges: For each setting, a tuple (low, high) or a list of choices. The names n, d, T and radius describe
             the data; they have defaults, and reach ``make`` only if its signature names them.
+        seed: Decides the search and the final signs.
         confidence: A true bound is refuted with probability at most 1 minus this. The default is high because the
             search seeks out the cases in which a true bound is attained.
         trials: How many settings to try at most before the best is refined.
         draws: The draws that confirm the one best case. If there are no more sign vectors than this, all are used.
         out: Where to save that case.
         progress: Called with the steps done and their total.
+
+    Returns:
+        A small counterexample, or else the tightest case found. Its ``refuted`` says which.
+
+    Example:
+        ```python
+        finding = rc.falsify(lambda cls, x: 1 / len(x), rc.Linear, {"n": (1, 8)})
+        finding.refuted  # True: the rate is 1/√n
+        ```
     """
     confidence, trials, draws = _checked(confidence, trials, draws, out)
-    hunt, report = Hunt(formula, Space(make, ranges), seed), progress or (lambda done, total: None)
+    hunt = Hunt(formula, Space(make, ranges), seed)
+    report = progress or (lambda done, total: None)
     for done, case in enumerate(hunt.explore(trials), 1):
         report(done, trials + 1)
-        if case and case.violates and (best := hunt.judge(case)).violates:
+        if case and case.violates and hunt.judge(case).violates:
+            best = hunt.judge(case)
             break
     else:
         best = hunt.best()
-    finding = _finding(hunt, hunt.shrunk(best) if best.sample.score > 1 + 1e-9 else best, draws, confidence)
+    if best.sample.score > 1 + ROUNDING:
+        best = hunt.shrunk(best)
+    finding = _finding(hunt, best, draws, confidence)
     report(trials + 1, trials + 1)
     if out is not None:
         finding.save(out)
@@ -88,14 +105,15 @@ def _along(hunt: Hunt, best: Case) -> dict[str, list[Case]]:
     The leaders' sizes may be an accident that hides or feigns a growth, so the best is also tried at extreme sizes.
     """
     varied = hunt.space.varied(best.settings)
-    bases = [best.point, *(case.point for case in leaders(hunt.cases.values())[:2])]
+    bases = [best.point, *(case.point for case in leaders(hunt.cases.values())[:RUNNERS_UP])]
     sizes = [(position, each) for position, name, each in varied if name in ("n", "d", "T")]
     bases += [moved(best.point, position, end) for position, each in sizes for end in (each.low, each.high)]
     lines: dict[str, list[Case]] = {}
     for position, name, each in varied:
         for at in each.spread(VALUES_ALONG):
-            cases = leaders(hunt.scout(moved(base, position, at)) for base in bases)
-            cases = cases[:1] + [best] * (best.point[position] == at)
+            cases = leaders(hunt.scout(moved(base, position, at)) for base in bases)[:1]
+            if best.point[position] == at:
+                cases.append(best)
             lines.setdefault(name, []).extend(leaders(map(hunt.judge, cases))[:1])
     return lines
 
@@ -114,15 +132,34 @@ def least_constant(
 ) -> LeastConstant:
     """For a bound C·formula, the least C that the estimates force, and how that grows with each setting.
 
-    The arguments are those of ``falsify``. 1 − ``confidence`` is split over all the cases that are reported.
+    Args:
+        formula: The bound without its constant, as ``formula(cls, x)``.
+        make: Builds the class, as for ``falsify``.
+        ranges: The range of each setting, as for ``falsify``.
+        seed: Decides the search and the final signs.
+        confidence: The level at which the limits of all the reported cases hold together.
+        trials: How many settings to try before the best is refined.
+        draws: The draws that confirm each reported case.
+        out: Where to save the case that forces the constant.
+        progress: Called with the steps done and their total.
+
+    Returns:
+        The ``constant``, the case that forces it, and its ``growth`` in each setting.
+
+    Example:
+        ```python
+        result = rc.least_constant(lambda cls, x: len(x) ** -0.5, rc.Linear, {"n": (1, 8)})
+        result.constant  # about 1
+        ```
     """
     confidence, trials, draws = _checked(confidence, trials, draws, out)
-    hunt, report = Hunt(formula, Space(make, ranges), seed), progress or (lambda done, total: None)
+    hunt = Hunt(formula, Space(make, ranges), seed)
+    report = progress or (lambda done, total: None)
     for done, _ in enumerate(hunt.explore(trials), 1):
         report(done, trials + 1)
     best = hunt.best()
     lines = _along(hunt, best)
-    cases: dict[Point, Case] = {case.point: case for line in [[best], *lines.values()] for case in line}
+    cases: dict[Coordinates, Case] = {case.point: case for line in [[best], *lines.values()] for case in line}
     level = 1 - (1 - confidence) / len(cases)
     found = {point: _finding(hunt, case, draws, level) for point, case in cases.items()}
     growth = {

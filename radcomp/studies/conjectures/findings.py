@@ -21,7 +21,9 @@ class Finding(Displayed):
     """One case, measured with fresh signs. ``estimate`` lists the formula among its bounds as "conjecture"."""
 
     settings: Mapping[str, Any]
+    """The value of each setting, the sizes of the data included."""
     estimate: Estimate
+    """The evidence. It holds the class and the data."""
     origin: str
     """Where the data came from: a synthetic family, or gradient ascent from one."""
     tried: int
@@ -45,7 +47,11 @@ class Finding(Displayed):
         return next(bound.refuted for bound in self.estimate.bounds if bound.name == CLAIM)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the class, the data, the witnesses and the formula's value as a file for ``verify``."""
+        """Write the class, the data, the witnesses and the formula's value as a file for ``verify``.
+
+        Args:
+            path: The file to write.
+        """
         self.estimate.save(path)
 
     def _document(self) -> Document:
@@ -57,10 +63,13 @@ class Growth:
     """The constant that is forced at a few values of one setting."""
 
     values: tuple[Any, ...]
+    """The values of the setting."""
     findings: tuple[Finding, ...]
+    """The best case found at each value."""
 
     @property
     def constants(self) -> tuple[float, ...]:
+        """The constant that is forced at each value."""
         return tuple(finding.ratio for finding in self.findings)
 
     @property
@@ -84,7 +93,9 @@ class LeastConstant(Displayed):
     best: Finding
     """The case that forces the most."""
     growth: Mapping[str, Growth]
+    """For each setting that varies, how the constant changes with it."""
     confidence: float
+    """The level at which all the limits hold together."""
 
     @property
     def constant(self) -> float:
@@ -92,7 +103,11 @@ class LeastConstant(Displayed):
         return self.best.ratio
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the case that forces the constant as a file for ``verify``."""
+        """Write the case that forces the constant as a file for ``verify``.
+
+        Args:
+            path: The file to write.
+        """
         self.best.save(path)
 
     def _document(self) -> Document:
@@ -100,7 +115,9 @@ class LeastConstant(Displayed):
 
 
 def _signed(value: float) -> str:
-    return ("∞" if value > 0 else "−∞") if math.isinf(value) else number(value)
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    return number(value)
 
 
 def _setting(value: Any) -> str:
@@ -126,7 +143,8 @@ def _case(finding: Finding) -> list[Table | str]:
 
 
 def _closing(finding: Finding) -> list[str]:
-    est, lines = finding.estimate, [f"Settings tried: {finding.tried}."]
+    est = finding.estimate
+    lines = [f"Settings tried: {finding.tried}."]
     if finding.skipped:
         lines.append(f"Skipped: {len(finding.skipped)}, the first as {finding.skipped[0]}")
     return [*lines, *map(Alert, [*alarms(est.record, est.bounds), *est.diagnostics])]

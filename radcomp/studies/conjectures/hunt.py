@@ -1,7 +1,7 @@
 """The search over settings for the case that strains a formula most. It only proposes: nothing here is a verdict."""
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +9,28 @@ import numpy as np
 from radcomp.core.errors import InputError, check_count
 from radcomp.results.request import BoundFunction, estimate
 from radcomp.results.result import Estimate
-from radcomp.studies.conjectures.ranges import Point, Space, moved
+from radcomp.studies.conjectures.ranges import Coordinates, Space, moved
 from radcomp.studies.conjectures.worst_case import JUDGE_DRAWS, SCOUT_DRAWS, Candidate, DataSearch, rank
 
 CLAIM = "conjecture"
 """The formula's name among the bounds of an estimate."""
-FINALISTS, CLIMBERS, STEPS = 4, 2, 12
+FINALISTS = 4
+"""The leading cases that are refined, and judged again with more draws."""
+CLIMBERS = 2
+"""The finalists whose data is moved by gradient ascent, which costs an estimate a step."""
+STEPS = 12
+"""Of each such ascent."""
+TRIES_A_FINALIST = 4
+"""To find a neighbour that is new, before the next finalist's are tried."""
+CLEAR_IF_SAMPLED = 1.1
+CLEAR_IF_ENUMERATED = 1.001
+"""The score above which a violation is clear. Without sampling error, only the starting points can change it."""
+WORTH_JUDGING = 0.8
+"""A scout's score is cautious, as it has few draws, so one somewhat below 1 may still hide a violation."""
 
 
 class Case(NamedTuple):
-    point: Point
+    point: Coordinates
     settings: dict[str, Any]
     search: DataSearch
     sample: Candidate
@@ -30,11 +42,12 @@ class Case(NamedTuple):
     @property
     def violates(self) -> bool:
         """Whether the formula is exceeded by enough to survive new signs and new starting points."""
-        return self.sample.score > (1.001 if self.sample.exhaustive else 1.1)
+        return self.sample.score > (CLEAR_IF_ENUMERATED if self.sample.exhaustive else CLEAR_IF_SAMPLED)
 
     def confirmed(self, draws: int, confidence: float) -> Estimate:
         """The estimate under the study's own seed, which the search never uses for signs."""
-        search, x = self.search, self.sample.x
+        search = self.search
+        x = self.sample.x
         bounds = {CLAIM: search.formula} if search.formula else None
         return estimate(search.function_class, x, draws=draws, seed=search.seed, confidence=confidence, bounds=bounds)
 
@@ -49,13 +62,15 @@ class Hunt:
     def __init__(self, formula: BoundFunction, space: Space, seed: int) -> None:
         if not callable(formula):
             raise InputError(f"formula is {formula!r}; give a function of the class and the data.")
-        self.formula, self.space, self.seed = formula, space, check_count("seed", seed, 0)
+        self.formula = formula
+        self.space = space
+        self.seed = check_count("seed", seed, 0)
         self.rng = np.random.default_rng(self.seed)
-        self.cases: dict[Point, Case | None] = {}
+        self.cases: dict[Coordinates, Case | None] = {}
         self.skipped: list[str] = []
-        self._judged: dict[Point, Case] = {}
+        self._judged: dict[Coordinates, Case] = {}
 
-    def scout(self, point: Point) -> Case | None:
+    def scout(self, point: Coordinates) -> Case | None:
         """The best family at this point after a few draws, or None if the point cannot be used."""
         if point not in self.cases:
             self.cases[point] = None
@@ -75,16 +90,19 @@ class Hunt:
             self._judged[case.point] = case._replace(sample=best)
         return self._judged[case.point]
 
-    def _neighbour(self, case: Case) -> Point:
-        if not (varied := self.space.varied(case.settings)):
+    def _neighbour(self, case: Case) -> Coordinates:
+        varied = self.space.varied(case.settings)
+        if not varied:
             return case.point
         position, _, each = varied[self.rng.integers(len(varied))]
         return moved(case.point, position, each.near(case.point[position], self.rng))
 
-    def trial(self, scattered: Point, *, refine: bool) -> Case | None:
+    def trial(self, scattered: Coordinates, *, refine: bool) -> Case | None:
         """Scout one new point: next to one of the best so far if asked to ``refine``, and else the one given."""
-        if refine and (best := leaders(self.cases.values())[:FINALISTS]):
-            nearby = (self._neighbour(best[attempt // 4 % len(best)]) for attempt in range(16))
+        best = leaders(self.cases.values())[:FINALISTS]
+        if refine and best:
+            turns = islice(cycle(best), FINALISTS)
+            nearby = (self._neighbour(case) for case in turns for _ in range(TRIES_A_FINALIST))
             return self.scout(next((point for point in nearby if point not in self.cases), scattered))
         return self.scout(scattered)
 
@@ -94,7 +112,8 @@ class Hunt:
             yield self.trial(point, refine=3 * number >= 2 * trials)
 
     def _finalists(self) -> list[Case]:
-        if not (cases := leaders(self.cases.values())):
+        cases = leaders(self.cases.values())
+        if not cases:
             raise InputError(f"all {len(self.skipped)} settings tried were skipped, the first as {self.skipped[0]}")
         return leaders(map(self.judge, cases[:FINALISTS]))
 
@@ -106,15 +125,17 @@ class Hunt:
             self._judged[point] = case._replace(sample=case.search.best(*case.shape, STEPS))
         return leaders(self._judged.values())[0]
 
-    def _violation(self, point: Point, larger: Case) -> Case | None:
+    def _violation(self, point: Coordinates, larger: Case) -> Case | None:
         """A violation at this point, on a family or on what fits of the ``larger`` case's data."""
-        if not (case := self.scout(point)):
+        case = self.scout(point)
+        if not case:
             return None
-        if case.sample.score > 0.8 and self.judge(case).violates:
+        if case.sample.score > WORTH_JUDGING and self.judge(case).violates:
             return self.judge(case)
         if not larger.sample.origin.startswith("gradient"):
             return None
-        x = larger.sample.x[tuple(map(slice, case.sample.x.shape))] * (case.search.radius / larger.search.radius)
+        corner = tuple(map(slice, case.sample.x.shape))
+        x = larger.sample.x[corner] * (case.search.radius / larger.search.radius)
         try:
             case = case._replace(sample=case.search.climbed(case.search.judged(x, "a larger case"), STEPS))
         except InputError:
@@ -123,14 +144,17 @@ class Hunt:
 
     def shrunk(self, case: Case) -> Case:
         """Simplify one setting at a time, for as long as the formula stays clearly exceeded."""
-        tried, before = {case.point}, None
+        tried = {case.point}
+        before = None
         while case.point != before:
             before = case.point
             for position, _, each in self.space.varied(case.settings):
                 for point in [moved(case.point, position, at) for at in each.simpler(case.point[position])]:
-                    if point not in tried:
-                        tried.add(point)
-                        if simpler := self._violation(point, case):
-                            case = simpler
-                            break
+                    if point in tried:
+                        continue
+                    tried.add(point)
+                    simpler = self._violation(point, case)
+                    if simpler:
+                        case = simpler
+                        break
         return case

@@ -16,8 +16,10 @@ DATA_RANGES = {"n": (1, 32), "d": (1, 8), "T": (1, 2), "radius": [1.0]}
 """The built-in searches pad all these n and d to one shape, so few programs are compiled."""
 WIDE = 8
 """A positive range whose ends differ by this factor is searched on a log scale."""
+STEP_SPREAD = 0.2
+"""The standard deviation of a step to a nearby setting, as a share of its range."""
 
-Point = tuple[Any, ...]
+Coordinates = tuple[Any, ...]
 """One coordinate for each range: the number itself, or the index of a choice, which need not be hashable."""
 
 
@@ -61,7 +63,8 @@ class Range:
             return self.low if share <= 0 else self.high
         low, high = self.low, self.high
         exact = low * (high / low) ** share if self._logarithmic else low + share * (high - low)
-        return min(max(round(exact) if self.whole else float(f"{exact:.3g}"), low), high)
+        rounded = round(exact) if self.whole else float(f"{exact:.3g}")
+        return min(max(rounded, low), high)
 
     def random(self, rng: np.random.Generator) -> float:
         if self.whole and not self._logarithmic:
@@ -74,7 +77,7 @@ class Range:
             return (coordinate + int(rng.integers(1, len(self.choices)))) % len(self.choices)
         scale = math.log if self._logarithmic else float
         share = (scale(coordinate) - scale(self.low)) / (scale(self.high) - scale(self.low))
-        step = rng.normal(0, 0.2)
+        step = rng.normal(0, STEP_SPREAD)
         moved = self.at(share + step)
         if self.whole and moved == coordinate:
             return min(max(coordinate + (1 if step > 0 else -1), self.low), self.high)
@@ -103,10 +106,12 @@ class Space:
             raise InputError(f"make is {make!r}; give a function of the settings, such as lambda: rc.Linear().")
         if not isinstance(ranges, Mapping):
             raise InputError(f"ranges is {ranges!r}; give a dict such as {{'n': (1, 32), 'bound': (0.1, 10.0)}}.")
-        self.make, self.named = make, frozenset(ranges)
+        self.make = make
+        self.named = frozenset(ranges)
         self.ranges = {name: Range.parse(name, given) for name, given in {**DATA_RANGES, **ranges}.items()}
         for name in DATA_RANGES:
-            each, check = self.ranges[name], check_real if name == "radius" else check_count
+            each = self.ranges[name]
+            check = check_real if name == "radius" else check_count
             for value in each.choices or (each.low,):
                 check(f"a value in the range of {name}", value)
         signature = inspect.signature(make)
@@ -116,7 +121,7 @@ class Space:
         except TypeError as error:
             raise InputError(f"make does not fit the ranges ({error}); give a range for each argument.") from None
 
-    def build(self, point: Point) -> tuple[FunctionClass, dict[str, Any]]:
+    def build(self, point: Coordinates) -> tuple[FunctionClass, dict[str, Any]]:
         """The class at a point, and the settings. T is among them only if the data has tokens."""
         settings = {name: each.value(at) for (name, each), at in zip(self.ranges.items(), point, strict=True)}
         made = self.make(**{name: settings[name] for name in self.passed})
@@ -131,7 +136,7 @@ class Space:
         ranges = enumerate(self.ranges.items())
         return [(i, name, each) for i, (name, each) in ranges if name in settings and each.low < each.high]
 
-    def scattered(self, rng: np.random.Generator) -> Iterator[Point]:
+    def scattered(self, rng: np.random.Generator) -> Iterator[Coordinates]:
         """The two extreme corners, then other corners and random points in turn. Bounds often fail at an extreme."""
         ranges = self.ranges.values()
         yield tuple(each.low for each in ranges)
@@ -141,5 +146,5 @@ class Space:
             yield tuple(each.random(rng) for each in ranges)
 
 
-def moved(point: Point, position: int, coordinate: float) -> Point:
+def moved(point: Coordinates, position: int, coordinate: float) -> Coordinates:
     return (*point[:position], coordinate, *point[position + 1 :])

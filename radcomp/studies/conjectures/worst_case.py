@@ -11,13 +11,16 @@ import numpy as np
 from radcomp.classes.base import FunctionClass, check_class, searchable
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.errors import InputError, check_count, check_real, check_share
+from radcomp.data.convert import LARGEST
 from radcomp.data.synthetic import FAMILIES, synthetic
 from radcomp.results.request import BoundFunction, claimed, estimate
 from radcomp.results.result import Estimate
 from radcomp.runs.job import MOST_DRAWS
 from radcomp.solvers.points import point_gradient
 
-SCOUT_DRAWS, STEP_DRAWS, JUDGE_DRAWS = 32, 64, 256
+SCOUT_DRAWS = 32
+STEP_DRAWS = 64
+JUDGE_DRAWS = 256
 """The draws for a first look at a candidate, for a step of the ascent, and for a choice between finalists."""
 RESHAPED: dict[str, Callable[[Array], Array]] = {
     "hypercube": lambda x: np.sign(x) / math.sqrt(x.shape[-1]),
@@ -27,6 +30,10 @@ RESHAPED: dict[str, Callable[[Array], Array]] = {
 formulas that mistake a typical norm for the largest."""
 MOST_DIFFERENCES = 512
 """The most entries of the data in which a formula is differentiated. Past that it only judges the result."""
+DIFFERENCE_STEP = 1e-6
+"""As a share of the radius: small beside a formula's curvature, and large beside its rounding."""
+SEED_STRIDE = 0x9E3779B97F4A7C15
+"""2⁶⁴ over the golden ratio. Its multiples lie far apart, and far from the seeds that people choose."""
 
 
 def quotient(complexity: float, claim: float) -> float:
@@ -38,7 +45,7 @@ def quotient(complexity: float, claim: float) -> float:
 
 def search_seed(seed: int, number: int) -> int:
     """A seed other than ``seed``, which is kept for the final estimate so that its signs are fresh."""
-    return (seed + (number + 1) * 0x9E3779B97F4A7C15) % 2**63
+    return (seed + (number + 1) * SEED_STRIDE) % 2**63
 
 
 class Candidate(NamedTuple):
@@ -93,26 +100,33 @@ class DataSearch:
 
     def _claim_gradient(self, x: Array) -> Array:
         """By differences, as a formula is any Python function. They point inward, where R has no kink to cross."""
-        gradient, claim, step = np.zeros(x.shape), self._claim(x), 1e-6 * self.radius
+        gradient = np.zeros(x.shape)
+        claim = self._claim(x)
+        step = DIFFERENCE_STEP * self.radius
         if self.formula is not None and x.size <= MOST_DIFFERENCES:
             for index in np.ndindex(x.shape):
-                nudged, nudge = x.copy(), -math.copysign(step, x[index])
+                nudge = -math.copysign(step, x[index])
+                nudged = x.copy()
                 nudged[index] += nudge
                 gradient[index] = (self._claim(nudged) - claim) / nudge
         return gradient
 
     def _direction(self, est: Estimate) -> Array:
         """Where each point should move to raise the quotient, at length 1 for the point that matters most."""
-        x, signs = est.x, est.record.job.signs(np.arange(est.draws))
+        x = est.x
+        signs = est.record.job.signs(np.arange(est.draws))
         direction = point_gradient(searchable(self.function_class).forward(x), est.record.draws.weights, signs)
-        if 0 < (claim := self._claim(x)) < math.inf:
+        claim = self._claim(x)
+        if 0 < claim < math.inf:
             direction = direction - est.estimate / claim * self._claim_gradient(x)
         direction = direction / (np.abs(direction).max() or 1)
         return direction / (row_norms(direction).max() or 1)
 
     def climbed(self, start: Candidate, steps: int) -> Candidate:
         """Projected gradient ascent on the points. Each step has new signs, or the points would learn the old ones."""
-        x, best, origin = start.x, start, f"gradient ascent from {start.origin}"
+        x = start.x
+        best = start
+        origin = f"gradient ascent from {start.origin}"
         with contextlib.suppress(InputError):  # the points may leave the domain of the class or of the formula
             for step in range(steps):
                 est = estimate(self.function_class, x, draws=STEP_DRAWS, seed=search_seed(self.seed, step + 1))
@@ -159,14 +173,30 @@ def worst_case(
     Its ``upper`` and ``bounds`` concern that data alone; ``upper_bounds(cls, n=n, radius=radius)`` covers all data.
 
     Args:
+        function_class: What to maximise over.
+        n: The number of examples.
+        d: The size of a row or token.
         tokens: T, for data of shape (n, T, d). A class that takes tokens needs it.
+        radius: The largest norm that a row or token may have.
+        seed: Decides the search and the final signs.
+        confidence: The level at which ``lower`` and ``upper`` each hold.
         draws: The draws of the final estimate. If there are no more sign vectors than this, all are used.
         steps: The steps of each gradient ascent on the points. With 0, only the synthetic families are tried.
+
+    Returns:
+        The ``Estimate`` on the data that was found, which is its ``x``.
+
+    Example:
+        ```python
+        est = rc.worst_case(rc.Linear(), n=4, d=4)
+        est.lower  # 0.5 = 1/√n, on orthonormal points
+        ```
     """
     check_class(function_class)
     if function_class.takes_tokens and tokens is None:
         raise InputError("this class takes sequences; give their length, such as tokens=4.")
-    confidence, draws = check_share("confidence", confidence, 0.95), check_count("draws", draws, most=MOST_DRAWS)
-    search = DataSearch(function_class, check_real("radius", radius, most=1e100), check_count("seed", seed, 0))
+    confidence = check_share("confidence", confidence, 0.95)
+    draws = check_count("draws", draws, most=MOST_DRAWS)
+    search = DataSearch(function_class, check_real("radius", radius, most=LARGEST), check_count("seed", seed, 0))
     best = search.best(n, d, tokens, check_count("steps", steps, 0))
     return estimate(function_class, best.x, draws=draws, seed=seed, confidence=confidence)

@@ -1,4 +1,7 @@
-"""Bounds on risk minus empirical risk: the paper's, and two with no log factor, proved in docs/generalization.md."""
+"""Bounds on risk minus empirical risk: the paper's, and two with no log factor.
+
+The proofs are in the manual, under generalization.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,9 +20,13 @@ class Guarantee:
     """With probability 1 − δ, every member's risk is at most its empirical risk plus ``slack``."""
 
     name: str
+    """Its source, such as "zhang2025/theorem-4.7"."""
     formula: str
+    """The slack, in symbols."""
     terms: dict[str, float]
+    """The parts of the slack, by name."""
     slack: float
+    """The sum of the terms."""
     status: str
     """One of "proved", "published claim", "plug-in value" and "outside its domain"."""
     vacuous: bool
@@ -82,16 +89,23 @@ def nonvacuous_from(slack: Slack, ceiling: float) -> int | None:
     """
 
     def good(n: int) -> bool:
-        return n > 0 and not (formula := slack(n)).outside and formula.value < ceiling
+        if n <= 0:
+            return False
+        formula = slack(n)
+        return not formula.outside and formula.value < ceiling
 
     if not good(FARTHEST):
         return None
     low = high = FARTHEST
     while good(low):
-        high, low = low, min(int(low * (slack(low).value / ceiling) ** 2), low - 1)
+        high = low
+        low = min(int(low * (slack(low).value / ceiling) ** 2), low - 1)
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if good(middle) else (middle, high)
+        if good(middle):
+            high = middle
+        else:
+            low = middle
     return high
 
 
@@ -120,7 +134,8 @@ def _backed(printed: Guarantee, repaired: Guarantee) -> Guarantee:
 
 def hamming(k: Constants, weights: Sequence[float], on_sample: Sequence[float]) -> list[Guarantee]:
     """``on_sample`` holds a proved bound on each target's complexity on the sample."""
-    m, mean_weight = k.loss_bound, sum(weights) / k.c
+    m = k.loss_bound
+    mean_weight = sum(weights) / k.c
     sample_rate = math.sqrt(k.n) * sum(v * bound for v, bound in zip(weights, on_sample, strict=True)) / k.c
 
     def printed(n: int) -> Formula:
@@ -148,7 +163,9 @@ def hamming(k: Constants, weights: Sequence[float], on_sample: Sequence[float]) 
 
 
 def ranking(k: Constants, p: Frequencies) -> list[Guarantee]:
-    m, q, delta = k.loss_bound, p.total, k.delta - p.cost
+    m = k.loss_bound
+    q = p.total
+    delta = k.delta - p.cost
     undefined = Formula({"complexity": math.inf}, p.outside)
 
     def printed(n: int) -> Formula:
@@ -161,7 +178,8 @@ def ranking(k: Constants, p: Frequencies) -> list[Guarantee]:
     def repaired(n: int) -> Formula:
         if p.outside:
             return undefined
-        scale, log = q * math.sqrt(2 / (n * p.rarest)), math.log(3 * k.c) - math.log(delta)
+        scale = q * math.sqrt(2 / (n * p.rarest))
+        log = math.log(3 * k.c) - math.log(delta)
         return Formula({"complexity": 4 * k.rate * scale, "confidence": 2 * m * math.sqrt(log) * scale})
 
     published, own = (

@@ -1,4 +1,7 @@
-"""The price of radii that were chosen after seeing the sample: a union bound, proved in docs/generalization.md."""
+"""The price of radii that were chosen after seeing the sample: a union bound.
+
+The proof is in the manual, under generalization.
+"""
 
 import math
 from dataclasses import replace
@@ -10,6 +13,7 @@ from radcomp.classes.settings import inner, radii
 STEPS = 16
 """Grid points to each doubling of a radius."""
 LOWEST = -64 * STEPS
+"""The grid point 2⁻⁶⁴, to which every smaller radius is rounded up, 0 included."""
 
 
 def exponent(radius: float) -> int:

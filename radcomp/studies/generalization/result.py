@@ -9,6 +9,7 @@ from radcomp.core.errors import check_choice
 from radcomp.studies.generalization.guarantees import Guarantee
 
 TERMS = ("complexity", "remainder", "confidence")
+WRITTEN_OUT_BELOW = 10**7
 METRICS = {"hamming": "weighted Hamming", "ranking": "bipartite ranking"}
 
 
@@ -19,22 +20,31 @@ class Generalization(Displayed):
     function_class: FunctionClass
     """The class that is covered. For a trained network, its radii are rounded up to the grid."""
     n: int
+    """The number of examples."""
     targets: int
+    """c, the number of labels."""
     metric: str
+    """"hamming" or "ranking"."""
     loss: str
+    """The name of the surrogate."""
     delta: float
+    """The probability with which each guarantee may fail."""
     largest_risk: float
     """M for the Hamming loss and q·M for the ranking loss. A slack this large is vacuous."""
     facts: tuple[Fact, ...]
+    """The symbol, value and meaning of each constant in the formulas."""
     guarantees: tuple[Guarantee, ...]
+    """The paper's, and then the repaired ones. ``result[name]`` picks one."""
     assumptions: tuple[str, ...]
     """Those that all the guarantees share."""
 
     @property
     def constants(self) -> dict[str, float]:
+        """The value of each constant in the formulas, by its symbol."""
         return {fact.symbol: fact.value for fact in self.facts}
 
     def __getitem__(self, name: str) -> Guarantee:
+        """The guarantee of this name."""
         named = {guarantee.name: guarantee for guarantee in self.guarantees}
         return named[check_choice("the guarantee's name", name, named)]
 
@@ -53,7 +63,9 @@ class Generalization(Displayed):
 
 
 def _size(n: int | None) -> str:
-    return "–" if n is None else f"{n:,}" if n < 10**7 else f"{n:.3g}"
+    if n is None:
+        return "–"
+    return f"{n:,}" if n < WRITTEN_OUT_BELOW else f"{n:.3g}"
 
 
 def _row(guarantee: Guarantee) -> list[str]:
@@ -74,9 +86,10 @@ def _remarks(result: Generalization) -> list[str]:
 
 
 def document(result: Generalization) -> Document:
+    noun = "targets" if result.targets > 1 else "target"
     headers = ("guarantee", *TERMS, "slack", "status", "vacuous", "useful from n")
     parts: list[Table | str] = [
-        f"{result.n:,} examples, {result.targets:,} target{'s' * (result.targets > 1)}, "
+        f"{result.n:,} examples, {result.targets:,} {noun}, "
         f"{METRICS[result.metric]} loss with the {result.loss} surrogate, δ = {result.delta:g}.",
         f"Each row on its own says: with probability {percent(1 - result.delta)}, risk ≤ empirical risk + slack for "
         f"the whole class. It is vacuous when the slack reaches the largest risk, {number(result.largest_risk)}.",

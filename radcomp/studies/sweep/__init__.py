@@ -1,7 +1,7 @@
 """How the complexity grows with a setting: one estimate for each point of a grid."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from radcomp.adapters.pytrees import packed
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.projection import Projection
 from radcomp.classes.settings import inner
-from radcomp.classes.transformer import pinned
 from radcomp.core.errors import InputError, check_count, check_share
 from radcomp.results import descriptions
 from radcomp.results.bracket import alarms
@@ -26,8 +25,8 @@ from radcomp.solvers.choice import choose_solver
 from radcomp.solvers.memo import Memo
 from radcomp.storage import results
 from radcomp.storage.archive import Location, sole_writer
-from radcomp.studies.sweep.growth import Point, exponents
-from radcomp.studies.sweep.points import Make, class_at, data_at, grid
+from radcomp.studies.sweep.growth import Measured, exponents
+from radcomp.studies.sweep.points import Cases, Make, grid
 from radcomp.studies.sweep.table import write
 
 SUMMARY = ("mean", "stderr", "lower", "upper", "draws", "exact", "estimate", "estimate_stderr")
@@ -36,6 +35,8 @@ HELD_FIXED = {
     "shared": "With a shared head, one vector of norm at most Λ serves all the targets.",
     "joint": "Joint heads fall as 1/√c only because one Λ is split among more targets: each can fit less.",
 }
+LARGEST_SAVED_DATA = 2**20
+"""Bytes. Every point has a file, so larger data is kept only as its hash."""
 NO_TRANSFER = "The data and norms are held fixed. The signs are random, so no such sweep can detect negative transfer."
 
 
@@ -66,8 +67,60 @@ def _estimate(job: Job, draws: int, memo: Memo, path: Path | None) -> Estimate:
         return Estimate(replace(stored.record, job=job))
     est = Estimate(replace(run(replace(job, solver=memo), draws), job=job))
     if path:
-        est.save(path, data=job.x.nbytes <= 2**20)
+        est.save(path, data=job.data.nbytes <= LARGEST_SAVED_DATA)
     return est
+
+
+def _measured(settings: dict[str, Any], est: Estimate) -> Measured:
+    excess = np.array([est.estimate]) if est.exhaustive else est.record.draws.excess
+    return Measured(settings, excess, {bound.name: bound.value for bound in est.bounds})
+
+
+def _warnings(settings: dict[str, Any], est: Estimate) -> list[str]:
+    where = ", ".join(f"{name} = {value}" for name, value in settings.items())
+    return [f"At {where}: {text}" for text in (*alarms(est.record, est.bounds), *est.diagnostics)]
+
+
+def _notes(swept: list[str], classes: list[FunctionClass], last: Estimate) -> list[str]:
+    """What these settings can and cannot change."""
+    notes = []
+    if {"c", "targets"} & set(swept):
+        couplings = dict.fromkeys(coupling for cls in classes for coupling in _couplings(cls))
+        notes += [*(HELD_FIXED[coupling] for coupling in couplings), NO_TRANSFER]
+    if {"width", "widths", "depth"} & set(swept):
+        notes += descriptions.notes(last.function_class, last.x)
+    return notes
+
+
+def _title(classes: list[FunctionClass]) -> str:
+    all_alike = len(set(map(repr, classes))) == 1
+    return repr(classes[0]) if all_alike else type(classes[0]).__name__
+
+
+def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """Where a bound does not apply, it is neither proved nor refuted."""
+    frame = pd.DataFrame(rows)
+    for column in frame.columns[frame.columns.str.match("proved:|refuted:")]:
+        frame[column] = frame[column].eq(True)
+    return frame
+
+
+def _check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if name in SUMMARY or ":" in name:
+            raise InputError(f"over has the setting {name!r}, whose name a column of results needs; rename it.")
+
+
+@contextmanager
+def _point_files(out: Location | None, count: int) -> Iterator[Sequence[Path | None]]:
+    """The file of each point, in a folder to which no other run may write meanwhile."""
+    if out is None:
+        yield [None] * count
+        return
+    folder = Path(out, "points")
+    folder.mkdir(parents=True, exist_ok=True)
+    with sole_writer(folder):
+        yield [folder / f"{i:04}.npz" for i in range(count)]
 
 
 def sweep(
@@ -91,64 +144,52 @@ def sweep(
         x: The data, or the name of a ``synthetic`` family.
         over: The values of each setting. "n", "d" and "T" take the first rows, features and tokens of the data, or
             size the family. A setting with one value is held fixed.
+        draws: How many sign vectors to draw at each point.
+        seed: Decides the signs, the starting points and a synthetic family's data.
         confidence: The level at which the limits of all the points hold together.
+        effort: A multiple of the default search's work.
+        bounds: Your own bounds by name, as for ``estimate``.
         out: A folder for the CSV, the JSON and the figures. The same call resumes from what it finds there.
         progress: Called with the points done and the total.
 
     Returns:
         One row for each point. ``attrs["growth"]`` has the exponents, and ``attrs["notes"]`` what to keep in mind.
+
+    Example:
+        ```python
+        frame = rc.sweep(rc.Linear(), "spherical", {"n": [64, 256, 1024]})
+        frame.attrs["growth"][0]["exponent"]  # about -0.5
+        ```
     """
     values, points = grid(over)
-    if clash := [name for name in values if name in SUMMARY or ":" in name]:
-        raise InputError(f"over has the setting {clash[0]!r}, whose name a column of results needs; rename it.")
-    each = 1 - (1 - check_share("confidence", confidence, 0.95)) / len(points)
-    x, seed = x if isinstance(x, str) else packed(x), check_count("seed", seed, 0)
-    classes, most_rows = [class_at(make, settings) for settings in points], max(values.get("n", [None]))
+    _check_names(values)
+    level_of_each = 1 - (1 - check_share("confidence", confidence, 0.95)) / len(points)
+    x = x if isinstance(x, str) else packed(x)
+    seed = check_count("seed", seed, 0)
+    cases = Cases(make, x, points, seed)
+    memo = Memo(choose_solver("auto", effort))
 
-    def whole(i: int) -> Any:
-        return data_at(x, points[i], most_rows, classes[i].takes_tokens or "T" in values, seed)
-
-    # A default [CLS] token would follow each point's R, and so change the class along the sweep.
-    radius = max(
-        float(np.linalg.norm(data, axis=-1).max()) if cls.takes_tokens else 0.0
-        for i, cls in enumerate(classes)
-        for data in [whole(i)]
-    )
-    folder = None if out is None else Path(out)
-    if folder:
-        (folder / "points").mkdir(parents=True, exist_ok=True)
-    memo, rows, kept, notes = Memo(choose_solver("auto", effort)), [], [], []
-    with sole_writer(folder / "points") if folder else nullcontext():
+    rows, measured, warnings = [], [], []
+    with _point_files(out, len(points)) as paths:
         for i, settings in enumerate(points):
-            data, first = whole(i), slice(settings.get("n"))
-            function_class = pinned(classes[i], radius, data.shape[-1]).take(first)
-            asked = Job(function_class, data[first], seed=seed, confidence=each, effort=effort)
+            asked = Job(*cases.at(i), seed=seed, confidence=level_of_each, effort=effort)
             job, total = planned(asked, draws, bounds)
-            est = _estimate(job, total, memo, folder and folder / "points" / f"{i:04}.npz")
+            est = _estimate(job, total, memo, paths[i])
             rows.append(settings | _row(est))
-            excess = np.array([est.estimate]) if est.exhaustive else est.record.draws.excess
-            kept.append(Point(settings, excess, {bound.name: bound.value for bound in est.bounds}))
-            where = ", ".join(f"{name} = {value}" for name, value in settings.items())
-            notes += [f"At {where}: {text}" for text in (*alarms(est.record, est.bounds), *est.diagnostics)]
+            measured.append(_measured(settings, est))
+            warnings += _warnings(settings, est)
             if progress:
                 progress(i + 1, len(points))
 
     swept = [name for name in values if len(values[name]) > 1]
-    if {"c", "targets"} & set(swept):
-        couplings = dict.fromkeys(coupling for cls in classes for coupling in _couplings(cls))
-        notes += [*(HELD_FIXED[coupling] for coupling in couplings), NO_TRANSFER]
-    if {"width", "widths", "depth"} & set(swept):
-        notes += descriptions.notes(est.function_class, est.x)
-    frame = pd.DataFrame(rows)
-    for column in frame.columns[frame.columns.str.match("proved:|refuted:")]:
-        frame[column] = frame[column].eq(True)
+    frame = _frame(rows)
     frame.attrs = {
         "over": swept,
-        "title": repr(classes[0]) if len(set(map(repr, classes))) == 1 else type(classes[0]).__name__,
+        "title": _title(cases.classes),
         "confidence": confidence,
-        "notes": notes,
-        "growth": list(exponents(kept, swept, confidence, seed)),
+        "notes": warnings + _notes(swept, cases.classes, est),
+        "growth": list(exponents(measured, swept, confidence, seed)),
     }
-    if folder:
-        write(frame, folder)
+    if out is not None:
+        write(frame, Path(out))
     return frame

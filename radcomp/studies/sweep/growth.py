@@ -9,9 +9,10 @@ import numpy as np
 from radcomp.core.arrays import Array
 
 RESAMPLES = 2000
+"""Of the bootstrap: 50 of them lie beyond each end of a 95% interval."""
 
 
-class Point(NamedTuple):
+class Measured(NamedTuple):
     """What a sweep keeps of an estimate."""
 
     settings: dict[str, Any]
@@ -26,35 +27,42 @@ def _slopes(settings: Array, values: Array) -> Array:
     return centred @ np.log(np.where(values > 0, values, np.nan)) / (centred @ centred)
 
 
-def _resampled(line: Sequence[Point], seed: int) -> Array:
+def _resampled(line: Sequence[Measured], seed: int) -> Array:
     """Bootstrap means, (points, RESAMPLES). All points take the same draws, because draw i's signs are shared."""
-    draws, rng = max(len(point.excess) for point in line), np.random.default_rng(seed)
+    draws = max(len(point.excess) for point in line)
+    rng = np.random.default_rng(seed)
     values = np.array([np.broadcast_to(point.excess, draws) for point in line])
     return np.stack([values[:, rng.integers(draws, size=draws)].mean(1) for _ in range(RESAMPLES)], axis=1)
 
 
-def exponents(points: Sequence[Point], swept: Sequence[str], confidence: float, seed: int) -> Iterator[dict[str, Any]]:
+def _has_logarithm(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 < float(value) < np.inf
+
+
+def _fit(line: Sequence[Measured], name: str, confidence: float, seed: int) -> dict[str, Any]:
+    """The exponents in the setting ``name``, among points that differ in nothing else."""
+    along = np.array([point.settings[name] for point in line], float)
+    tail = (1 - confidence) / 2
+    low, high = np.quantile(_slopes(along, _resampled(line, seed)), [tail, 1 - tail])
+    shared = [bound for bound in line[0].bounds if all(bound in point.bounds for point in line)]
+    return {
+        "exponent": float(_slopes(along, np.array([point.excess.mean() for point in line]))),
+        "low": float(low),
+        "high": float(high),
+        "bounds": {b: float(_slopes(along, np.array([point.bounds[b] for point in line]))) for b in shared},
+    }
+
+
+def exponents(
+    points: Sequence[Measured], swept: Sequence[str], confidence: float, seed: int
+) -> Iterator[dict[str, Any]]:
     """One fit for each numeric setting and each combination of the others."""
     for name in swept:
-        lines: dict[Any, list[Point]] = {}
+        lines: dict[tuple[tuple[str, Any], ...], list[Measured]] = {}
         for point in points:
-            if (
-                isinstance(value := point.settings[name], numbers.Real)
-                and not isinstance(value, bool)
-                and 0 < float(value) < np.inf
-            ):
-                lines.setdefault(tuple((key, point.settings[key]) for key in swept if key != name), []).append(point)
+            if _has_logarithm(point.settings[name]):
+                held = tuple((key, point.settings[key]) for key in swept if key != name)
+                lines.setdefault(held, []).append(point)
         for held, line in lines.items():
-            if len(line) < 2:
-                continue
-            along, tail = np.array([point.settings[name] for point in line], float), (1 - confidence) / 2
-            low, high = np.quantile(_slopes(along, _resampled(line, seed)), [tail, 1 - tail])
-            shared = [bound for bound in line[0].bounds if all(bound in point.bounds for point in line)]
-            yield {
-                "setting": name,
-                "held": dict(held),
-                "exponent": float(_slopes(along, np.array([point.excess.mean() for point in line]))),
-                "low": float(low),
-                "high": float(high),
-                "bounds": {b: float(_slopes(along, np.array([point.bounds[b] for point in line]))) for b in shared},
-            }
+            if len(line) > 1:
+                yield {"setting": name, "held": dict(held), **_fit(line, name, confidence, seed)}

@@ -13,6 +13,7 @@ from radcomp.classes.base import FunctionClass, check_class
 from radcomp.classes.headed import Headed
 from radcomp.classes.losses import Loss
 from radcomp.classes.projection import Projection
+from radcomp.classes.transformer import pinned
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count
 from radcomp.data.synthetic import synthetic
@@ -20,7 +21,15 @@ from radcomp.data.synthetic import synthetic
 SIZES = {"n": 256, "d": 32, "T": 8}
 """The settings that shape the data, and their defaults for a synthetic family."""
 MOST_POINTS = 10_000
+MOST_DEPTH = 10_000
+"""Past these, a mistyped range would fill the memory before any estimate is made."""
 Make = FunctionClass | Callable[..., FunctionClass]
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return tuple(value) if isinstance(value, list) else value
 
 
 def grid(over: Any) -> tuple[dict[str, list[Any]], list[dict[str, Any]]]:
@@ -30,7 +39,7 @@ def grid(over: Any) -> tuple[dict[str, list[Any]], list[dict[str, Any]]]:
     values = {}
     for name, given in over.items():
         listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        listed = [v.item() if isinstance(v, np.generic) else tuple(v) if isinstance(v, list) else v for v in listed]
+        listed = [_hashable(value) for value in listed]
         values[str(name)] = list(dict.fromkeys(check_count(name, v) if name in SIZES else v for v in listed))
     check_count("the number of points in over", math.prod(map(len, values.values())), most=MOST_POINTS)
     return values, [dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())]
@@ -45,9 +54,10 @@ def _change(function_class: FunctionClass, name: str, value: Any) -> FunctionCla
     if "widths" in own and name == "depth":
         if len(set(own["widths"])) > 1:
             raise InputError(f"depth cannot be varied with the unequal widths {own['widths']}; give one width.")
-        return _change(function_class, "widths", own["widths"][:1] * check_count("depth", value, most=10_000))
+        return _change(function_class, "widths", own["widths"][:1] * check_count("depth", value, most=MOST_DEPTH))
     for key, inner in own.items():
-        if isinstance(inner, FunctionClass) and (changed := _change(inner, name, value)):
+        changed = _change(inner, name, value) if isinstance(inner, FunctionClass) else None
+        if changed:
             return replace(function_class, **{key: changed})
     return None
 
@@ -58,7 +68,8 @@ def _varied(function_class: FunctionClass, name: str, value: Any) -> FunctionCla
         return Projection(function_class, value)
     if name == "targets" and isinstance(function_class, Loss):
         return function_class.with_targets(value)
-    if changed := _change(function_class, name, value):
+    changed = _change(function_class, name, value)
+    if changed:
         return changed
     raise InputError(
         f"{function_class!r} has no setting {name!r}; vary n, d, T, depth, width, c, or an argument of the class."
@@ -79,7 +90,8 @@ def class_at(make: Make, settings: dict[str, Any]) -> FunctionClass:
         signature.bind(**passed)
     except TypeError as error:
         raise InputError(f"make does not fit over ({error}); give values for each of its arguments.") from None
-    check_class(made := make(**passed))
+    made = make(**passed)
+    check_class(made)
     return made
 
 
@@ -88,11 +100,39 @@ def data_at(x: Array | str, settings: dict[str, Any], most_rows: int | None, tok
     if isinstance(x, str):
         sizes = SIZES | settings
         return synthetic(x, most_rows or SIZES["n"], sizes["d"], tokens=sizes["T"] if tokens else None, seed=seed)
-    cuts = {"n": (0, most_rows), "T": (1, settings.get("T")), "d": (x.ndim - 1, settings.get("d"))}
-    for name, (axis, size) in cuts.items():
-        if size and x.ndim <= {"n": 0, "d": 1, "T": 2}[name]:
+    cuts = [("n", 0, 1, most_rows), ("T", 1, 3, settings.get("T")), ("d", x.ndim - 1, 2, settings.get("d"))]
+    for name, axis, least_rank, size in cuts:
+        if not size:
+            continue
+        if x.ndim < least_rank:
             raise InputError(f"x has shape {x.shape}, which has no axis {name}; drop {name} from over.")
-        if size and size > x.shape[axis]:
+        if size > x.shape[axis]:
             raise InputError(f"{name} is {size}, but x has only {x.shape[axis]}; lower it, or use a synthetic family.")
-        x = x[(slice(None),) * axis + (slice(size),)] if size else x
+        x = x[(slice(None),) * axis + (slice(size),)]
     return x
+
+
+class Cases:
+    """The class and the data at each point. The data is made on demand, so that only one point's is held."""
+
+    def __init__(self, make: Make, x: Array | str, points: list[dict[str, Any]], seed: int) -> None:
+        self.x = x
+        self.points = points
+        self.seed = seed
+        self.classes = [class_at(make, settings) for settings in points]
+        self.most_rows = max((settings["n"] for settings in points if "n" in settings), default=None)
+        self.token_radius = max(map(self._longest_token, range(len(points))))
+        """Fixes the default [CLS] token, which would follow each point's R and so change the class along the sweep."""
+
+    def _all_rows(self, i: int) -> Array:
+        tokens = self.classes[i].takes_tokens or "T" in self.points[i]
+        return data_at(self.x, self.points[i], self.most_rows, tokens, self.seed)
+
+    def _longest_token(self, i: int) -> float:
+        data = self._all_rows(i)  # for every class, so that a size that does not fit is refused before any search
+        return float(np.linalg.norm(data, axis=-1).max()) if self.classes[i].takes_tokens else 0.0
+
+    def at(self, i: int) -> tuple[FunctionClass, Array]:
+        data = self._all_rows(i)
+        first_rows = slice(self.points[i].get("n"))
+        return pinned(self.classes[i], self.token_radius, data.shape[-1]).take(first_rows), data[first_rows]

@@ -1,5 +1,6 @@
 """A sweep as tables, JSON, CSV and figures."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ def _setting(value: Any) -> str:
 
 
 def _exponent(value: float) -> str:
-    return f"{round(value, 3) + 0.0:+.3f}" if value == value else "–"
+    return "–" if math.isnan(value) else f"{round(value, 3):+z.3f}"
 
 
 def _growth(fit: dict[str, Any], level: str) -> Table:
@@ -26,7 +27,8 @@ def _growth(fit: dict[str, Any], level: str) -> Table:
 
 
 def document(frame: pd.DataFrame) -> Document:
-    settings, level = list(frame.columns[: frame.columns.get_loc("mean")]), percent(frame.attrs["confidence"])
+    settings = list(frame.columns[: frame.columns.get_loc("mean")])
+    level = percent(frame.attrs["confidence"])
     rows = []
     for row in frame.to_dict("records"):
         refuted = [

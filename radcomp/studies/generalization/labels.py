@@ -1,0 +1,66 @@
+"""What is known of the labels: their weights and their probabilities."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv
+
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError, check_choice, check_real
+from radcomp.data.convert import with_rank
+from radcomp.studies.generalization.guarantees import Frequencies
+
+FREQUENCIES = ("limits", "plug-in")
+MOST_NAMED = 3
+"""The labels that a message names one by one."""
+
+
+def for_each_label(name: str, value: Any, targets: int, most: float = math.inf) -> Array:
+    array = with_rank(name, value, "(c,)")
+    if len(array) != targets:
+        raise InputError(f"{name} has {len(array)} entries, but labels has {targets} columns; give one for each.")
+    return np.array([check_real(f"an entry of {name}", entry, 0, most) for entry in array])
+
+
+def _lower_limits(counts: Array, n: int, level: float) -> Array:
+    """Exact binomial (Clopper-Pearson) limits, each too high with probability at most ``level``."""
+    return np.where(counts > 0, betaincinv(np.maximum(counts, 1), n - counts + 1, level), 0.0)
+
+
+def _one_sided(positive: Array, negative: Array) -> str:
+    """Which labels lack positives or negatives, as a reason why the formulas do not apply; empty if none does."""
+    empty = [(j, "positives" if negative[j] else "negatives") for j in np.flatnonzero(positive * negative == 0)]
+    named = [f"label {j} has no {side}" for j, side in empty[:MOST_NAMED]]
+    if len(empty) > MOST_NAMED:
+        named.append(f"{len(empty) - MOST_NAMED} more are alike")
+    return f"{' and '.join(named)}, so s₀ = 0" if empty else ""
+
+
+def label_frequencies(labels: Array, source: str | Sequence[float], delta: float) -> tuple[Frequencies, str]:
+    """What is known of the labels' probabilities, and a sentence that says how."""
+    n, c = labels.shape
+    counts = (labels > 0).sum(0)
+    cost = 0.0
+    plug_in = False
+    if not isinstance(source, str):
+        positive = for_each_label("frequencies", source, c, 1)
+        negative = 1 - positive
+        how = "The given label frequencies are the true ones."
+    elif check_choice("frequencies", source, FREQUENCIES) == "plug-in":
+        positive, negative = counts / n, (n - counts) / n
+        plug_in = True
+        how = (
+            "The sample's label frequencies stand in for the true ones. No proof covers that, so nothing is guaranteed."
+        )
+    else:
+        cost = delta / 2
+        positive, negative = (_lower_limits(k, n, cost / (2 * c)) for k in (counts, n - counts))
+        how = (
+            "q and s₀ are exact binomial confidence limits. They take half of δ, and the formulas use the other half. "
+            "The n from which a guarantee is not vacuous keeps the frequencies at these limits."
+        )
+    total = float((1 - negative).sum())
+    rarest = float(min(*positive, *negative))
+    return Frequencies(total, rarest, _one_sided(positive, negative), cost, plug_in), how
