@@ -20,6 +20,7 @@ MOST_PARTIAL_ORDERS = 50_000
 """The search for the orders in which layers can chain gives up after so many steps."""
 KEYS_SHOWN = 4
 NAMES_SHOWN = 8
+"""The stray keys, and the layers, that a message names one by one."""
 
 
 class Layer(NamedTuple):

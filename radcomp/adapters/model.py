@@ -46,7 +46,8 @@ def _outputs(
     with jax.enable_x64():
         if weights[name].ndim == rank:
             return np.asarray(_compiled_apply()(skeleton, weights, inputs), np.float64)
-        inputs, draws = jax.device_put(inputs), range(len(weights[name]))
+        inputs = jax.device_put(inputs)
+        draws = range(len(weights[name]))
         return np.stack([_outputs(skeleton, ranks, {k: a[i] for k, a in weights.items()}, inputs, _) for i in draws])
 
 
@@ -65,7 +66,8 @@ def _assign(constraints: Mapping[str, Constraint], paths: Sequence[str]) -> dict
 
 
 def _block(path: str, value: Array, constraint: Constraint) -> Block:
-    ball, centre = constraint.ball(), constraint.centre
+    ball = constraint.ball()
+    centre = constraint.centre
     axis = getattr(ball, "axis", None)
     if axis is not None and not -value.ndim <= axis < value.ndim:
         raise InputError(f"{path!r} has shape {value.shape}, so it has no axis {axis}; change its constraint.")
@@ -85,6 +87,15 @@ class Model(Parametric):
         params: Any pytree: dicts, Flax linen variables, an NNX state, an Equinox module. Leaves that are not arrays
             of real numbers are passed on unchanged.
         constraints: Maps leaf paths, or globs such as "*/kernel", to constraints. Each leaf needs exactly one.
+
+    Example:
+        ```python
+        import jax.numpy as jnp
+
+        params = {"hidden": jnp.ones((8, 4)), "head": jnp.ones(4)}
+        model = rc.Model(lambda p, x: jnp.tanh(x @ p["hidden"]) @ p["head"], params, {"*": rc.Frobenius(1.0)})
+        print(rc.estimate(model, rc.synthetic("spherical", 32, 8), draws=32))
+        ```
     """
 
     apply: Callable[[Any, Any], Any]
@@ -111,6 +122,7 @@ class Model(Parametric):
 
     @cached_property
     def layout(self) -> Layout:
+        """The shape, ball and centre of each parameter, by its path."""
         values = self._split[1]
         return {path: _block(path, values[path], c) for path, c in _assign(self.constraints, list(values)).items()}
 
@@ -125,7 +137,8 @@ class Model(Parametric):
         from radcomp.core.forks import check_not_forked
 
         check_not_forked()
-        if (key := (x.shape, x.dtype)) not in self._traces:
+        key = (x.shape, x.dtype)
+        if key not in self._traces:
             try:
                 with jax.enable_x64():
                     trace, out = jax.make_jaxpr(_apply, 0, return_shape=True)(*self._split, to_inputs(x))
@@ -139,18 +152,18 @@ class Model(Parametric):
                     f"apply returns {got}; make it return ({len(x)},) or ({len(x)}, c), with jax.vmap if the model "
                     f"takes one example. Its parameters are {list(self.layout)}."
                 )
-            self._traces[key] = (
-                shape,
-                out.dtype != np.float64 or bool(re.search(r"new_dtype=b?float(16|32)", str(trace))),
-            )
+            casts_lower = out.dtype != np.float64 or bool(re.search(r"new_dtype=b?float(16|32)", str(trace)))
+            self._traces[key] = (shape, casts_lower)
         return self._traces[key]
 
     def check(self, x: Any) -> Array:
+        """The data as one read-only array, once ``apply`` is known to run on it."""
         x = packed(x)
         self._trace(x)
         return x
 
     def sign_shape(self, x: Array) -> tuple[int, ...]:
+        """The shape of the outputs on ``x``: (n,) or (n, c)."""
         return self._trace(x)[0]
 
     def casts_lower(self, x: Array) -> bool:
@@ -158,13 +171,16 @@ class Model(Parametric):
         return self._trace(x)[1]
 
     def radius(self, x: Array) -> float:
+        """The largest norm of an example, or NaN if the data is a dict or tuple of arrays."""
         return np.nan if x.dtype.names else float(row_norms(x.reshape(len(x), -1).astype(np.float64)).max())
 
     def problem(self, x: Array) -> Problem:
+        """The model on ``x``, in the form that a solver works on."""
         ranks = tuple((path, block.rank) for path, block in self.layout.items())
         return Problem(Network(_outputs, (self._split[0], ranks), foreign=True), to_inputs(x), len(x), self.layout)
 
     def outputs(self, weights: Weights, x: Array) -> Array:
+        """The outputs on ``x``, in float64, for the ``weights`` by path."""
         problem = self.problem(x)
         return problem.network(weights, problem.inputs)
 
@@ -173,11 +189,11 @@ class Model(Parametric):
         centres = {path: np.zeros(b.shape) if b.centre is None else b.centre for path, b in self.layout.items()}
         if np.isfinite(self.outputs(centres, x)).all():
             return centres
-        shrunk = {
-            path: centres[path]
-            + b.radius * b.ball.shrink((self._split[1][path] - centres[path]) / (b.radius or 1), b.rank)
-            for path, b in self.layout.items()
-        }
+        _, values = self._split
+        shrunk = {}
+        for path, block in self.layout.items():
+            offset = (values[path] - centres[path]) / (block.radius or 1)
+            shrunk[path] = centres[path] + block.radius * block.ball.shrink(offset, block.rank)
         if np.isfinite(self.outputs(shrunk, x)).all():
             return shrunk
         raise InputError(
@@ -185,9 +201,11 @@ class Model(Parametric):
         )
 
     def baseline(self, x: Array) -> Array:
+        """The outputs on ``x`` of f₀, which is ``member``."""
         return self.outputs(self.member(x), x)
 
     def witness(self, weights: Weights, x: Array) -> Any:
+        """The ``weights`` by path, as a pytree like ``params``."""
         return self._split[0].params(super().witness(weights, x))
 
     def __eq__(self, other: object) -> bool:

@@ -34,6 +34,7 @@ NEUTRAL_CALLS = CASTS | {
 NEUTRAL_LAYERS = {"Linear", "Dropout", "Dropout1d", "AlphaDropout", "Identity", "Flatten"}
 ACTIVATION_LAYERS = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "Tanh": "tanh", "GELU": "gelu"}
 TORCH_LEAK = 0.01
+"""The slope of torch's leaky_relu where a call gives none."""
 
 
 class Call(NamedTuple):

@@ -75,20 +75,20 @@ def _array(name: str, value: Any) -> Array:
 
 
 def packed(x: Any) -> Array:
-    """Data as one array. A dict or tuple of arrays becomes a record array with a field for each."""
+    """Data as one array. A dict or tuple of arrays becomes a structured array with a field for each."""
     if isinstance(x, np.ndarray) and x.dtype.names:
         x = {name: x[name] for name in x.dtype.names}
     if not isinstance(x, Mapping | tuple):
         return _array("x", x)
-    parts = {
-        str(key): _array(f"x[{key!r}]", part) for key, part in (enumerate(x) if isinstance(x, tuple) else x.items())
-    }
-    if len(rows := {len(part) for part in parts.values()}) != 1:
+    items = enumerate(x) if isinstance(x, tuple) else x.items()
+    parts = {str(key): _array(f"x[{key!r}]", part) for key, part in items}
+    rows = {len(part) for part in parts.values()}
+    if len(rows) != 1:
         raise InputError(f"the arrays in x have {sorted(rows)} rows; give each one row for each example.")
-    record = np.empty(rows.pop(), [(name, part.dtype, part.shape[1:]) for name, part in parts.items()])
+    structured = np.empty(rows.pop(), [(name, part.dtype, part.shape[1:]) for name, part in parts.items()])
     for name, part in parts.items():
-        record[name] = part
-    return frozen(record)
+        structured[name] = part
+    return frozen(structured)
 
 
 def to_inputs(x: Array) -> dict[str, Any]:
@@ -96,7 +96,8 @@ def to_inputs(x: Array) -> dict[str, Any]:
     if not x.dtype.names:
         return {"x": x.T}
     parts = {name: np.ascontiguousarray(x[name]) for name in x.dtype.names}
-    return {"parts": tuple(parts.values()) if list(parts) == list(map(str, range(len(parts)))) else parts}
+    was_tuple = list(parts) == list(map(str, range(len(parts))))
+    return {"parts": tuple(parts.values()) if was_tuple else parts}
 
 
 def from_inputs(inputs: dict[str, Any]) -> Any:

@@ -57,7 +57,8 @@ def without_code(function_class: FunctionClass, x: Array) -> FunctionClass:
     """The class as a result file keeps it."""
     if not isinstance(function_class, Model):
         return function_class
-    layout, member = function_class.layout, function_class.member(x)
+    layout = function_class.layout
+    member = function_class.member(x)
     return StoredModel(
         paths=tuple(layout),
         norms=tuple(_described(block.ball) for block in layout.values()),

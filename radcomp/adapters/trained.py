@@ -99,7 +99,9 @@ def _with_bias(layer: Layer) -> Array:
     return np.c_[np.zeros(len(layer.matrix)) if layer.bias is None else layer.bias, layer.matrix]
 
 
-def enclose(weights: Any, *, norm: str = "frobenius", activation: str | None = None, leak: float = DEFAULT_LEAK) -> Any:
+def enclose(
+    weights: Any, *, norm: str = "frobenius", activation: str | None = None, leak: float = DEFAULT_LEAK
+) -> FunctionClass:
     """``smallest_class`` with no warning, for callers that show the notes of its ``origin`` themselves."""
     ball = NORMS[check_choice("norm", norm, NORMS)]
     p = 1 if norm == "row-l1" else 2
@@ -140,6 +142,15 @@ def smallest_class(
         activation: As for ``FNN``. An MLP or a module has its own. Otherwise the default is ReLU, with a warning
             for a state dict.
         leak: The slope of "leaky_relu" below 0. A module has its own.
+
+    Returns:
+        An ``FNN``, a ``Linear``, or a ``Projection`` of one.
+
+    Example:
+        ```python
+        hidden, head = [[3.0, 0.0], [0.0, 4.0]], [[1.0, 0.0]]
+        rc.smallest_class([hidden, head])  # an FNN of width 2, with weight_bound 5 and head_bound 1
+        ```
     """
     function_class = enclose(weights, norm=norm, activation=activation, leak=leak)
     source = origin(function_class)

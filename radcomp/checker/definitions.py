@@ -14,7 +14,12 @@ import numpy as np
 from radcomp.core.arrays import Array
 
 Weights = dict[str, Array]
+Norm = tuple[str, float, int | None]
+"""The kind of a ball, its p and its axis."""
 SLACK = 1e-9
+"""The share by which a norm may exceed its bound, for rounding."""
+ROUNDING = 1e-15
+"""A few units in the last place of a float64, as a share of the terms of a sum."""
 
 
 class Infeasible(Exception):
@@ -34,17 +39,18 @@ NORMS = {"frobenius": L2, "spectral": ("Operator", 2, -1), "row-l1": ("Lp", 1, -
 
 
 def _within(
-    weights: Weights, name: str, shape: tuple[int, ...], bound: float, kind: Any = L2, slack: float = 0
+    weights: Weights, name: str, shape: tuple[int, ...], bound: float, kind: Norm = L2, slack: float = 0
 ) -> Array:
     array = weights[name]
     if array.ndim != len(shape) or any(size > most for size, most in zip(array.shape, shape, strict=True)):
         raise Infeasible(f"{name} has shape {array.shape}, which does not fit in {shape}")
-    if not (size := norm(array, *kind)) <= bound * (1 + SLACK) + slack:
+    size = norm(array, *kind)
+    if not size <= bound * (1 + SLACK) + slack:  # NaN fails too
         raise Infeasible(f"{name} has norm {size:.10g}, over its bound {bound:.10g}")
     return array
 
 
-def head(cls: Any) -> tuple[float, Any]:
+def head(cls: Any) -> tuple[float, Norm]:
     """The bound and the norm of a scalar class's head."""
     if cls.kind == "linear":
         return cls.bound, ("Lp", cls.p, None)
@@ -56,9 +62,9 @@ def head(cls: Any) -> tuple[float, Any]:
 def _activate(cls: Any, z: Array) -> Array:
     if cls.activation == "gelu":
         return z * (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2
-    return (
-        np.tanh(z) if cls.activation == "tanh" else np.maximum(z, cls.leak * z if cls.activation == "leaky_relu" else 0)
-    )
+    if cls.activation == "tanh":
+        return np.tanh(z)
+    return np.maximum(z, cls.leak * z if cls.activation == "leaky_relu" else 0)
 
 
 def _linear(cls: Any, weights: Weights, x: Array) -> Array:
@@ -93,9 +99,11 @@ def kernel_matrix(cls: Any, x: Array) -> Array:
 
 
 def _kernel(cls: Any, weights: Weights, x: Array) -> Array:
-    alpha, gram = weights["alpha"], kernel_matrix(cls, x)
-    rounding = 1e-15 * (np.abs(alpha) @ np.sqrt(np.abs(gram.diagonal()))) ** 2
-    if not alpha @ (scores := gram @ alpha) <= (cls.bound * (1 + SLACK)) ** 2 + rounding:
+    alpha = weights["alpha"]
+    gram = kernel_matrix(cls, x)
+    rounding = ROUNDING * (np.abs(alpha) @ np.sqrt(np.abs(gram.diagonal()))) ** 2
+    scores = gram @ alpha
+    if not alpha @ scores <= (cls.bound * (1 + SLACK)) ** 2 + rounding:
         raise Infeasible(f"alpha has norm {np.sqrt(alpha @ scores):.10g}, over its bound {cls.bound:.10g}")
     return scores
 
@@ -106,14 +114,16 @@ def model_leaves(cls: Any, weights: Weights) -> Weights:
     for path, kind, radius, centre, like in zip(cls.paths, cls.norms, cls.radii, cls.centres, cls.members, strict=True):
         centre = np.zeros_like(like) if centre is None else centre
         leaves[path] = weights.get(path, centre)
-        rounding = 1e-15 * float(np.abs(centre).sum()) if radius else 0  # from adding the centre
+        rounding = ROUNDING * float(np.abs(centre).sum()) if radius else 0  # from adding the centre
         _within({path: leaves[path] - centre}, path, like.shape, radius, kind, rounding)
     return leaves
 
 
 def _attended(cls: Any, weights: Weights, x: Array) -> Array:
-    d, token = x.shape[2], cls.cls_token
-    token = np.full(d, np.linalg.norm(x, axis=2).max() / np.sqrt(d)) if token is None else token
+    d = x.shape[2]
+    token = cls.cls_token
+    if token is None:
+        token = np.full(d, np.linalg.norm(x, axis=2).max() / np.sqrt(d))
     logits = x @ (_within(weights, "W_QK", (d, d), cls.qk_bound).T @ token)
     logits = logits if cls.mask is None else np.where(cls.mask, logits, -np.inf)
     attention = np.exp(logits - logits.max(1, keepdims=True))
@@ -135,7 +145,8 @@ def _embedding(cls: Any, weights: Weights, x: Array) -> Array:
 
 
 def _hypernetwork(cls: Any, weights: Weights, x: Array) -> Array:
-    z, d = np.atleast_2d(cls.requirements), x.shape[1]
+    z = np.atleast_2d(cls.requirements)
+    d = x.shape[1]
     last = _within(weights, "w", (cls.base.widths[-1] * d,), cls.base.head_bound).reshape(-1, d)
     return (_hidden(cls.base, weights, z) @ last * x).sum(1)
 
@@ -159,12 +170,14 @@ def _hamming(cls: Any, weights: Weights, x: Array) -> Array:
 
 
 def _ranking(cls: Any, weights: Weights, x: Array) -> Array:
-    scores, (positives, negatives) = outputs(cls.base, weights, x).reshape(len(x), -1), cls.pairs()
+    scores = outputs(cls.base, weights, x).reshape(len(x), -1)
+    positives, negatives = cls.pairs()
     return _surrogate(cls, scores[positives] - scores[negatives]).mean(1)
 
 
 def _projection(cls: Any, weights: Weights, x: Array) -> Array:
-    linear, columns = cls.base.kind == "linear", []
+    linear = cls.base.kind == "linear"
+    columns = []
     if cls.heads == "joint":
         _within(weights, "w", weights["w"].shape, *head(cls.base))
     for j in range(cls.targets):

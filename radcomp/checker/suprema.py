@@ -80,7 +80,8 @@ def _fixed_features(cls: Any, x: Array) -> Array | None:
 
 
 def _linear(cls: Any, signs: Array, x: Array) -> float | None:
-    features, (bound, (_, p, _)) = _fixed_features(cls, x), head(cls)
+    features = _fixed_features(cls, x)
+    bound, (_, p, _) = head(cls)
     return None if features is None else bound * _dual_norm(signs @ features, p)
 
 
@@ -112,7 +113,8 @@ def _embedding(cls: Any, signs: Array, x: Array) -> float | None:
 
 
 def _projection(cls: Any, signs: Array, x: Array) -> float | None:
-    base, (bound, (_, p, _)) = cls.base, head(cls.base)
+    base = cls.base
+    bound, (_, p, _) = head(base)
     features = _fixed_features(base, x) if base.kind == "linear" or cls.trunk == "shared" else None
     if features is not None:
         sums = signs.T @ features if features.ndim == 2 else np.einsum("nc,ncd->cd", signs, features)
@@ -142,7 +144,8 @@ def _hamming(cls: Any, signs: Array, x: Array) -> float | None:
 
 
 def _ranking(cls: Any, signs: Array, x: Array) -> float | None:
-    (positives, negatives), coefficients = cls.pairs(), np.zeros(cls.labels.shape)
+    positives, negatives = cls.pairs()
+    coefficients = np.zeros(cls.labels.shape)
     coefficients[positives], coefficients[negatives] = -signs[:, None], signs[:, None]
     return _linear_hinge(cls, signs.sum(), coefficients, x)
 

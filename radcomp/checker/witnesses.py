@@ -40,7 +40,7 @@ def _witness(draws: Draws, i: int) -> Weights:
 def closed_form(job: Job, signs: Array) -> float | None:
     """The supremum for these signs, if it has a closed form."""
     sides = (signs, -signs) if job.absolute else (signs,)
-    each = [suprema.supremum(job.function_class, side, job.x) for side in sides]
+    each = [suprema.supremum(job.function_class, side, job.data) for side in sides]
     return None if each[0] is None else max(best or 0.0 for best in each) / job.size
 
 
@@ -48,14 +48,15 @@ class WitnessCheck:
     """``job`` has its class as a file keeps it. Without the ``model`` behind one, only norms can be checked."""
 
     def __init__(self, job: Job, model: Model | None) -> None:
-        self.job, self.model = job, model
+        self.job = job
+        self.model = model
 
     def _outputs(self, weights: Weights) -> Array | None:
         cls = self.job.function_class
         if not isinstance(cls, StoredModel):
-            return definitions.outputs(cls, weights, self.job.x)
+            return definitions.outputs(cls, weights, self.job.data)
         leaves = definitions.model_leaves(cls, weights)
-        return self.model.outputs(leaves, self.job.x) if self.model else None
+        return self.model.outputs(leaves, self.job.data) if self.model else None
 
     def _value(self, signs: Array, outputs: Array) -> float:
         value = float(np.mean(signs * outputs))
@@ -67,7 +68,8 @@ class WitnessCheck:
                 outputs = self._outputs(weights | {name: NUDGE * array})
             except NOT_IN_CLASS:
                 continue
-            yield self._value(signs, outputs)
+            if outputs is not None:
+                yield self._value(signs, outputs)
 
     def _broken_ceiling(self, name: str, ceiling: float, signs: Array, weights: Weights, scale: float) -> Iterator[str]:
         """Without a closed form, a ceiling can only be shown too low by a member that beats it."""
@@ -78,19 +80,22 @@ class WitnessCheck:
         best = closed_form(self.job, signs)
         if best is None:
             best = max(self._nudged_values(signs, weights), default=ceiling)
-        reach = float(np.max(cls.output_bounds(self.job.x)))
+        reach = float(np.max(cls.output_bounds(self.job.data)))
         if best > ceiling + RTOL * (abs(ceiling) + reach) + ROUNDING * scale:
             yield f"{name}: the file says it is at most {ceiling}, but the class reaches {best}."
 
     def differences(self, draws: Draws, first: int = 0) -> Iterator[str]:
         """``first`` is the number of the first of these draws."""
-        job, cls = self.job, self.job.function_class
-        member, roughness = {name: np.zeros_like(array) for name, array in _witness(draws, 0).items()}, 1.0
+        job = self.job
+        cls = job.function_class
+        member = {name: np.zeros_like(array) for name, array in _witness(draws, 0).items()}
+        roughness = 1.0
         if isinstance(cls, StoredModel):
             member = dict(zip(cls.paths, cls.members, strict=True))
             roughness = LOWER_PRECISION if cls.casts_lower else 1.0
         for i in range(len(draws)):
-            number, value = first + i, float(draws.values[i])
+            number = first + i
+            value = float(draws.values[i])
             try:
                 if i == 0:
                     baseline = self._outputs(member)
@@ -98,12 +103,12 @@ class WitnessCheck:
                 outputs = self._outputs(weights)
                 if outputs is None:
                     continue
-                signs = job.signs([number])[0]
+                signs = job.signs(np.array([number]))[0]
                 attained = self._value(signs, outputs)
             except NOT_IN_CLASS as error:
                 yield f"witness {number} is not in the class: {error}."
                 return
-            scale = roughness * definitions.magnitude(cls, weights, job.x, outputs)
+            scale = roughness * definitions.magnitude(cls, weights, job.data, outputs)
             if np.isfinite(draws.ceilings[i]):
                 yield from self._broken_ceiling(f"supremum {number}", draws.ceilings[i], signs, weights, scale)
             offset = 0.0 if job.absolute else float(np.mean(signs * baseline))
@@ -114,6 +119,8 @@ class WitnessCheck:
 def are_draws_of(job: Job, draws: Draws, first: int = 0) -> bool:
     """Whether the witnesses show that these can serve as the draws of a live ``job``, from ``first`` on."""
     cls = job.function_class
-    check = WitnessCheck(replace(job, function_class=without_code(cls, job.x)), cls if isinstance(cls, Model) else None)
+    check = WitnessCheck(
+        replace(job, function_class=without_code(cls, job.data)), cls if isinstance(cls, Model) else None
+    )
     with warnings.catch_warnings(action="ignore"):  # foreign weights may overflow
         return not any(check.differences(draws, first))

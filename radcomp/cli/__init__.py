@@ -19,6 +19,8 @@ COMMANDS = {
     "generalization": "Bound how far the risk can exceed the empirical risk on labelled data.",
     "verify": "Re-check a result file with NumPy alone.",
 }
+INTERRUPTED = 130
+"""The exit code that shells give to Ctrl-C: 128 plus the number of SIGINT."""
 
 
 class LazyGroup(click.Group):
@@ -60,4 +62,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except MemoryError:
         fail("out of memory; use fewer rows or a smaller class.")
     except click.Abort:
-        fail("interrupted.", 130)
+        fail("interrupted.", INTERRUPTED)

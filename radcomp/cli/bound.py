@@ -30,14 +30,17 @@ def command(
     if (data is None) == (n is None) or (data and radius is not None):
         raise InputError("give either DATA, or --n and --radius for the worst case, but not both.")
     if data is None:
-        function_class, x = blueprint.build(), None
+        function_class = blueprint.build()
+        x = None
         scope = f"any {n} inputs of norm at most {1 if radius is None else radius:g}"
     else:
         loaded = load(data, options, tokens=blueprint.takes_tokens)
-        function_class, x, scope = blueprint.build(loaded), loaded.x, f"{len(loaded.x)} rows of {data}"
+        function_class = blueprint.build(loaded)
+        x = loaded.x
+        scope = f"{len(loaded.x)} rows of {data}"
     bounds = upper_bounds(function_class, x, n=n, radius=radius, gaussian=gaussian)
     if as_json:
-        record = {"class": repr(function_class), "n": n or len(loaded.x), "upper": bounds.least_proved.value}
-        print_json(record | {"bounds": [asdict(bound) for bound in bounds]})
+        entries = {"class": repr(function_class), "n": n or len(loaded.x), "upper": bounds.least_proved.value}
+        print_json(entries | {"bounds": [asdict(bound) for bound in bounds]})
     else:
         print_document(document(function_class, scope, bounds))

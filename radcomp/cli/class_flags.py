@@ -62,7 +62,8 @@ def _type(each: Field[Any]) -> Any:
 def setting_option(name: str) -> Decorator:
     """Its value is None unless it is given, so that a flag that does not apply can be refused."""
     each = next(iter(ARGUMENTS[name].values()))
-    text, default = _help(name), DEFAULTS.get(name, each.default)
+    text = _help(name)
+    default = DEFAULTS.get(name, each.default)
     if each.type is bool:
         return click.option(flag(name), is_flag=True, default=None, help=text)
     if default not in (None, MISSING):

@@ -35,13 +35,16 @@ def command(
         raise InputError("--hash-only is about the result file; add --out FILE.")
     blueprint = Blueprint(options)
     loaded = load(data, options, tokens=blueprint.takes_tokens)
-    function_class, leads = blueprint.build(loaded), join_hosts(options)
+    function_class = blueprint.build(loaded)
+    leads = join_hosts(options)
 
     from radcomp.results import table
     from radcomp.results.request import estimate
     from radcomp.results.resuming import Destination
 
-    destination = out and Destination(out, data=not hash_only, reading=loaded.flags, force=force, notice=notice)
+    destination = None
+    if out:
+        destination = Destination(out, data=not hash_only, reading=loaded.flags, force=force, notice=notice)
     with progress_bar("draws") as progress:
         est = estimate(function_class, loaded.x, chunk=chunk, out=destination, progress=progress, **options)
     if not leads:

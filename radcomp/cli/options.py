@@ -23,7 +23,9 @@ class NumberList(click.ParamType):
     """Comma-separated numbers, as a tuple. With ``collapse``, a single number is given bare."""
 
     def __init__(self, kind: type, *, collapse: bool = False) -> None:
-        self.kind, self.collapse, self.name = kind, collapse, "N[,N...]" if kind is int else "X[,X...]"
+        self.kind = kind
+        self.collapse = collapse
+        self.name = "N[,N...]" if kind is int else "X[,X...]"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:

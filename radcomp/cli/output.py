@@ -24,10 +24,10 @@ def fail(message: str, code: int = 2) -> NoReturn:
     sys.exit(code)
 
 
-def print_json(record: dict[str, Any]) -> None:
+def print_json(entries: dict[str, Any]) -> None:
     from radcomp.storage.archive import to_json
 
-    click.echo(to_json(record))
+    click.echo(to_json(entries))
 
 
 def print_document(document: "Document") -> None:

@@ -10,6 +10,7 @@ from radcomp.cli.class_options import Blueprint, class_options
 from radcomp.cli.data_options import data_options, load
 from radcomp.cli.options import flag, study_options
 from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
+from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 from radcomp.data.synthetic import FAMILIES
 
@@ -52,19 +53,23 @@ def command(data: str, over: tuple[str, ...], out: Path | None, as_json: bool, *
 
     DATA is a file, `digits`, or a synthetic family: identical, orthonormal, antipodal or spherical.
     """
-    grid, sampling = _parse(over), {name: options.pop(name) for name in SAMPLING}
+    grid = _parse(over)
+    sampling = {name: options.pop(name) for name in SAMPLING}
     if options["kind"] == "projection" and not options["targets"] and {"c", "targets"} & set(grid):
         options["targets"] = 1
     blueprint = Blueprint(options)
     if data in FAMILIES and data != "digits" and not Path(data).exists():
-        if used := [name for name, value in options.items() if value not in (None, "none", "unit")]:
+        used = [name for name, value in options.items() if value not in (None, "none", "unit")]
+        if used:
             raise InputError(
                 f"{flag(used[0])} does not apply to a synthetic family; size it with --over n=... and d=...."
             )
-        function_class, x = blueprint.build(), data
+        function_class = blueprint.build()
+        x: Array | str = data
     else:
         loaded = load(data, options, tokens=blueprint.takes_tokens)
-        function_class, x = blueprint.build(loaded), loaded.x
+        function_class = blueprint.build(loaded)
+        x = loaded.x
 
     from radcomp.studies.sweep import sweep, table
 

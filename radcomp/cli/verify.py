@@ -19,7 +19,8 @@ def command(file: str, data: str | None, as_json: bool) -> int:
 
     stored = read(file)
     tokens = stored.record.job.function_class.takes_tokens
-    outcome = check(stored, data and load(data, dict(stored.header["reading"]), tokens=tokens).x)
+    x = load(data, dict(stored.header["reading"]), tokens=tokens).x if data else data
+    outcome = check(stored, x)
     if as_json:
         print_json({"verified": outcome.verified, **asdict(outcome)})
     else:

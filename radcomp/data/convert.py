@@ -13,6 +13,9 @@ from radcomp.core.sizes import TARGETS, check_memory, check_table
 
 LARGEST = 1e100
 """The largest entry must lie between 1/LARGEST and LARGEST (or be 0), so that R³ fits in a float64."""
+MOST_AXES = 64
+"""NumPy's own limit. It also ends the descent into a list that holds itself."""
+VALUES_SHOWN = 6
 
 
 def frozen(array: Array) -> Array:
@@ -61,7 +64,7 @@ def _unwrapped(name: str, value: Any) -> Any:
 def _shape(value: Any) -> tuple[int, ...]:
     """Nested lists are measured along their first items: a repeated row takes no memory until it is converted."""
     sizes: list[int] = []
-    while isinstance(value, list | tuple | range) and len(sizes) < 64:
+    while isinstance(value, list | tuple | range) and len(sizes) < MOST_AXES:
         sizes.append(len(value))
         value = value[0] if value else None
     return (*sizes, *getattr(value, "shape", ()))
@@ -144,7 +147,7 @@ def as_labels(value: Any) -> Array:
     elif labels.shape[1] == 1 and (labels == np.round(labels)).all():
         marks = _one_label_a_class(labels[:, 0])
     else:
-        found = ", ".join(f"{entry:g}" for entry in np.unique(labels)[:6])
+        found = ", ".join(f"{entry:g}" for entry in np.unique(labels)[:VALUES_SHOWN])
         raise InputError(
             f"labels holds the values {found}; give one column of 0/1 or of ±1 for each label, "
             "or a single column of classes."

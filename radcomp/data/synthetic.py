@@ -11,14 +11,17 @@ from radcomp.data.scale import rescaled
 
 FAMILIES = ("identical", "orthonormal", "antipodal", "spherical", "digits")
 MOST_ENTRIES = 2**30
+"""8 GiB of float64."""
+PIXELS = 64
 
 
 def _digits(n: int, d: int, tokens: int | None) -> Array:
     """The pixels nearest the middle of each image, where they vary most."""
-    x, size = digits()[0], d * (tokens or 1)
-    if n > len(x) or size > 64:
+    x, _ = digits()
+    size = d * (tokens or 1)
+    if n > len(x) or size > PIXELS:
         raise InputError(f"digits has 1797 rows of 64 numbers, not {n} of {size}; ask for less or for another family.")
-    return x[:n, (64 - size) // 2 :][:, :size]
+    return x[:n, (PIXELS - size) // 2 :][:, :size]
 
 
 def synthetic(family: str, n: int, d: int, *, tokens: int | None = None, seed: int = 0) -> Array:
@@ -28,6 +31,18 @@ def synthetic(family: str, n: int, d: int, *, tokens: int | None = None, seed: i
         family: "identical" (one unit vector throughout), "orthonormal" (the axes in turn, so orthonormal while
             n ≤ d), "antipodal" (one unit vector and its negative in turn), "spherical" (uniform on the sphere) or
             "digits". In the first three, the tokens of an example are equal.
+        n: The number of examples.
+        d: The size of a row or token.
+        tokens: T, the number of tokens in an example. By default an example is one row.
+        seed: Decides the family "spherical".
+
+    Returns:
+        A float64 array whose longest row or token has norm 1.
+
+    Example:
+        ```python
+        rc.synthetic("antipodal", 3, 2)  # [[1, 0], [-1, 0], [1, 0]]
+        ```
     """
     check_choice("family", family, FAMILIES)
     n, d = check_count("n", n), check_count("d", d)
@@ -39,6 +54,8 @@ def synthetic(family: str, n: int, d: int, *, tokens: int | None = None, seed: i
         x = np.random.default_rng(check_count("seed", seed, 0)).standard_normal(shape)
         x /= row_norms(x)[..., None]
         return x
-    rows, x = np.arange(n), np.zeros((n, d))
-    x[rows, rows % d if family == "orthonormal" else 0] = (-1.0) ** rows if family == "antipodal" else 1
+    rows = np.arange(n)
+    axes = rows % d if family == "orthonormal" else 0
+    x = np.zeros((n, d))
+    x[rows, axes] = (-1.0) ** rows if family == "antipodal" else 1
     return x if tokens is None else np.repeat(x[:, None], tokens, axis=1)

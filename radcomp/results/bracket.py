@@ -13,7 +13,12 @@ from radcomp.runs import limits
 from radcomp.runs.record import Record
 
 STILL_GAINING = 0.003
+"""A search is unfinished if its last steps gained more than this share of the value, on average."""
 FAR_AHEAD = 0.1
+"""A start that beats the next by more than this share was lucky, and another might have been luckier."""
+OFTEN_AHEAD = 0.25
+OFTEN_FLAT = 0.5
+"""The shares of the draws above which a lucky start, or a search with no gradient, is reported."""
 SUMMARY = ("estimate", "estimate_stderr", "mean", "stderr", "lower", "upper")
 
 
@@ -42,11 +47,13 @@ class Bracket:
 
     @property
     def function_class(self) -> FunctionClass:
+        """The class that was measured."""
         return self.record.job.function_class
 
     @property
     def x(self) -> Array:
-        return self.record.job.x
+        """The data, as a read-only array."""
+        return self.record.job.data
 
     @property
     def confidence(self) -> float:
@@ -55,6 +62,7 @@ class Bracket:
 
     @property
     def solver(self) -> str:
+        """The method that found the values, in words."""
         return self.record.draws.solver
 
     @property
@@ -64,6 +72,7 @@ class Bracket:
 
     @property
     def draws(self) -> int:
+        """The number of sign vectors."""
         return len(self.record.draws)
 
     @property
@@ -116,7 +125,8 @@ class Bracket:
     @cached_property
     def upper(self) -> float:
         """The least proved bound or upper confidence limit, and infinity if there is none."""
-        proved, limit = self.bounds.least_proved.value, limits.upper_limit(self.record)
+        proved = self.bounds.least_proved.value
+        limit = limits.upper_limit(self.record)
         return limit if self.exhaustive and self.exact else min(proved, limit)
 
     @cached_property
@@ -134,16 +144,18 @@ class Bracket:
     @property
     def diagnostics(self) -> tuple[str, ...]:
         """Signs that the search or the sampling is unfinished. ``lower`` is valid all the same."""
-        symptoms, found = self.record.draws.symptoms[~self.record.draws.exact], []
+        symptoms = self.record.draws.symptoms[~self.record.draws.exact]
         gain, _, flat, non_finite = symptoms.sum(0) / self.draws
+        ahead = (symptoms[:, Symptom.LEAD] > FAR_AHEAD).sum() / self.draws
+        found = []
         if non_finite:
             found.append(f"In {non_finite:.0%} of the draws the search met non-finite outputs or gradients.")
-        if flat > 0.5 and self.upper > 0:
+        if flat > OFTEN_FLAT and self.upper > 0:
             found.append(f"In {flat:.0%} of the draws all gradients were zero, so only the starting points were tried.")
         if gain > STILL_GAINING:
             found.append(f"The search was still improving ({gain:.1%} in its last steps); raise the effort.")
-        if (share := (symptoms[:, Symptom.LEAD] > FAR_AHEAD).sum() / self.draws) > 0.25:
-            found.append(f"In {share:.0%} of the draws one start was far ahead of the rest; raise the effort.")
+        if ahead > OFTEN_AHEAD:
+            found.append(f"In {ahead:.0%} of the draws one start was far ahead of the rest; raise the effort.")
         rtol = self.record.job.rtol
         if rtol and not limits.meets_rtol(self.record):
             found.append(f"The limit is not within {rtol:.3g} of the mean after {self.draws} draws; allow more draws.")

@@ -43,7 +43,8 @@ def _headed_facts(cls: Headed, x: Array) -> list[Fact]:
 def _loss_facts(cls: Loss, x: Array) -> list[Fact]:
     found = [*facts(cls.base, x), Fact("M", cls.loss_bound(cls.radius(x)), "largest loss")]
     if isinstance(cls, RankingLoss):
-        counts, n = (cls.labels > 0).sum(0), len(x)
+        counts = (cls.labels > 0).sum(0)
+        n = len(x)
         found += [
             Fact("pairs", cls.sign_shape(x)[0], f"disjoint pairs for label {cls.label}: the number of signs"),
             Fact("s₀", float(np.minimum(counts, n - counts).min()), "fewest pairs of any label (plug-in value)"),

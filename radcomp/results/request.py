@@ -17,7 +17,10 @@ from radcomp.results.resuming import Destination, ResumableRun
 from radcomp.runs.driver import Progress, run
 from radcomp.runs.job import MOST_DRAWS, MOST_ENUMERATED, Job
 
-DRAWS, DRAWS_UNDER_RTOL = 256, 16384
+DRAWS = 256
+"""By default. The standard error is then a sixteenth of the spread of the values."""
+DRAWS_UNDER_RTOL = 16384
+"""The default cap, for a run that stops once its limit is close enough."""
 
 BoundFunction = Callable[[Any, Array], float]
 
@@ -122,8 +125,10 @@ def estimate(
         The ``Estimate``: its bracket is ``lower`` to ``upper``, and printing it gives a table.
 
     Example:
-        >>> x, labels = rc.digits()
-        >>> print(rc.estimate(rc.FNN((64, 64)), x / 128))
+        ```python
+        x, labels = rc.digits()
+        print(rc.estimate(rc.FNN((64, 64)), x / 128))
+        ```
     """
     asked = Job(
         function_class,

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from radcomp.adapters.model import Model
 from radcomp.core.arrays import Array
 from radcomp.core.document import Displayed, Document
@@ -20,23 +22,59 @@ class Estimate(Bracket, Displayed):
     """A bracket ``lower`` ≤ complexity ≤ ``upper``, and the draws behind it. Made by ``estimate`` or ``load``.
 
     Limits and bounds are computed on first use. Printing it, or showing it in a notebook, gives a table.
+
+    Example:
+        ```python
+        est = rc.estimate(rc.Linear(), rc.synthetic("spherical", 64, 8))
+        est.lower, est.estimate, est.upper
+        est.witness(0)  # the weights that attain est.values[0]
+        ```
     """
 
     def signs(self, i: int) -> Array:
-        """The signs of draw ``i``."""
-        return self.record.job.signs([self.record.draws.number(i)])[0]
+        """The signs of one draw.
+
+        Args:
+            i: The number of the draw, from 0.
+
+        Returns:
+            An array of shape (n,), or (n, c) for c targets. A ranking loss has one sign for each pair.
+        """
+        numbers = np.array([self.record.draws.number(i)])
+        return self.record.job.signs(numbers)[0]
 
     def witness(self, i: int) -> Any:
-        """NumPy float64 parameters of the declared class that attain ``values[i]``."""
+        """The member of the class that attains ``values[i]``.
+
+        Args:
+            i: The number of the draw, from 0.
+
+        Returns:
+            Its parameters by name, as NumPy float64 arrays. For a ``Model``, a pytree like its ``params``.
+        """
         return self.function_class.witness(take(self.record.draws.weights, self.record.draws.number(i)), self.x)
 
     def with_confidence(self, confidence: float) -> "Estimate":
-        """The same draws, read at another level."""
+        """The same draws, read at another level.
+
+        Args:
+            confidence: The new level, strictly between 0 and 1.
+
+        Returns:
+            A new estimate. Nothing is solved again.
+        """
         job = replace(self.record.job, confidence=confidence)
         return Estimate(replace(self.record, job=job))
 
     def extend(self, draws: int) -> "Estimate":
-        """A new estimate with this many more draws. Only those are solved."""
+        """Draw more signs, and solve only for those. The signs must be random, not given or enumerated.
+
+        Args:
+            draws: How many to add.
+
+        Returns:
+            A new estimate with the old draws and the new.
+        """
         from radcomp.runs.driver import run
 
         if self.record.job.source != "random":
@@ -45,7 +83,12 @@ class Estimate(Bracket, Displayed):
         return Estimate(run(replace(self.record.job, rtol=None), total, [self.record.draws], fixed=False))
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
-        """Write a result file, atomically. With ``data=False`` it holds only the hash of the data."""
+        """Write a result file, atomically, for ``load`` and ``verify``.
+
+        Args:
+            path: The file to write. It is a NumPy .npz archive.
+            data: Whether the file holds the data, and not only its hash.
+        """
         save(self, path, data=data)
 
     def _document(self) -> Document:
@@ -70,10 +113,16 @@ def load(path: results.Location, *, data: Any = None, model: Model | None = None
 
     Returns:
         The stored draws, with today's limits and bounds.
+
+    Example:
+        ```python
+        rc.estimate(rc.Linear(), rc.synthetic("spherical", 64, 8)).save("result.npz")
+        est = rc.load("result.npz").extend(256)
+        ```
     """
     stored = results.read(path)
     record = stored.with_data(data)
-    if not stored.holds(record.job.x):
+    if not stored.holds(record.job.data):
         raise InputError(f"the data does not match the hash in {path}; give the very data that was measured.")
     try:
         record.check()

@@ -59,7 +59,9 @@ class Destination:
 
 class ResumableRun:
     def __init__(self, out: Destination, job: Job, total: int) -> None:
-        self.out, self.job, self.total = out, job, total
+        self.out = out
+        self.job = job
+        self.total = total
         self.chunks = ChunkFolder(out.path.with_name(f"{out.path.name}.parts"), job, total)
         self.writes = jax.process_index() == 0  # in a job on several hosts, all read and one writes
         self.parts: list[Draws] = []
@@ -106,7 +108,8 @@ class ResumableRun:
 
     def _finished(self, stored: results.Stored) -> Estimate:
         """The stored result. The file is written again only if the caller now wants it to hold something else."""
-        est, old = Estimate(replace(stored.record, job=self.job)), stored.record.job
+        est = Estimate(replace(stored.record, job=self.job))
+        old = stored.record.job
         if (old.x is not None, old.claims) != (self.out.data, self.job.claims):
             self._save(est)
         if self._own(self.chunks.file(0), schema.CHUNK, force=True):

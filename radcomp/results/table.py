@@ -31,7 +31,8 @@ def _meanings(est: Bracket) -> tuple[str, str, str]:
 
 
 def _summary(est: Bracket, total_rows: int | None) -> Table:
-    n, (mean, lower, upper) = len(est.x), _meanings(est)
+    n = len(est.x)
+    mean, lower, upper = _meanings(est)
     size = " × ".join(map(str, est.x.shape[1:]))
     return Table(
         ("quantity", "value", "what it is"),

@@ -22,6 +22,7 @@ from radcomp.storage.results import Conclusions, Stored, is_model_of, read
 BOUND_RTOL = 1e-6
 """Bounds rest on eigenvalues and bisections, whose last digits differ between machines."""
 MOST_LISTED = 10
+"""Of the differences among the draws. One fault can show in every draw."""
 NEEDS_CODE = (
     "Unchecked: that each witness attains its value, on which the limit and the verdicts rest.",
     "Unchecked: the correlations of the fixed member f₀. Both need the model's code: call rc.verify(file, model=...).",
@@ -33,12 +34,15 @@ class Verification(Displayed):
     """What ``verify`` found. It is true only if everything was checked and nothing differs."""
 
     differences: tuple[str, ...]
+    """A sentence for each thing in the file that the check contradicts."""
     unchecked: tuple[str, ...] = ()
+    """What could not be checked, for want of a model's code."""
     assumptions: tuple[str, ...] = ()
     """What the numbers rest on that no file can prove."""
 
     @property
     def verified(self) -> bool:
+        """Whether everything was checked and nothing differs."""
         return not (self.differences or self.unchecked)
 
     def __bool__(self) -> bool:
@@ -50,8 +54,7 @@ class Verification(Displayed):
 
 def document(name: str, outcome: Verification) -> Document:
     if outcome.differences:
-        title, parts = f"FAILED: {name} differs from its recomputation.", [*map(Alert, outcome.differences)]
-        return Document(title, parts)
+        return Document(f"FAILED: {name} differs from its recomputation.", [*map(Alert, outcome.differences)])
     if outcome.unchecked:
         return Document(f"INCOMPLETE: parts of {name} could not be checked.", outcome.unchecked)
     summary = "Every witness lies in the class and attains its value; the limits, bounds and verdicts hold."
@@ -77,7 +80,8 @@ def _bound_differences(stored: Bound, est: Estimate, lower: float) -> Iterator[s
 
 
 def _conclusion_differences(est: Estimate, stored: Conclusions) -> Iterator[str]:
-    summary, scale = stored.summary, float(np.abs(est.values).max())
+    summary = stored.summary
+    scale = float(np.abs(est.values).max())
     lower = limits.LOWER_METHODS[stored.lower_method](est.record)
     for bound in stored.bounds:
         yield from _bound_differences(bound, est, lower)
@@ -108,7 +112,7 @@ def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verif
     record = stored.with_data(data)
     if stored.conclusions.lower_method not in limits.LOWER_METHODS:
         raise InputError(f"{stored.path} has a lower limit by a method that is unknown here; upgrade radcomp.")
-    if not stored.holds(record.job.x):
+    if not stored.holds(record.job.data):
         return Verification(("data: it does not match the hash in the file.",))
     if model is not None and not is_model_of(record.job, model):
         return Verification(("model: its leaves, constraints or output shape are not those in the file.",))
@@ -135,7 +139,12 @@ def verify(path: Location, *, data: Any = None, model: Model | None = None) -> V
         model: The ``Model`` that was measured, as a file holds no code.
 
     Returns:
-        An outcome that is true only if ``verified``. Its ``differences``, ``unchecked`` and ``assumptions`` are
-        tuples of sentences.
+        An outcome that is true only if ``verified``, and that lists what differs or went unchecked.
+
+    Example:
+        ```python
+        rc.estimate(rc.Linear(), rc.synthetic("spherical", 64, 8)).save("result.npz")
+        assert rc.verify("result.npz")
+        ```
     """
     return check(read(path), data, model)

@@ -18,6 +18,8 @@ from radcomp.core.errors import InputError
 from radcomp.storage.schema import Format
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, LookupError, TypeError, AttributeError)
+NAME_KEPT = 100
+"""The characters of a file's name that go into those of its lock and its temporary copy, which must fit too."""
 Location = str | os.PathLike[str]
 
 
@@ -46,7 +48,7 @@ def sole_writer(path: Path) -> Iterator[None]:
     """Refuse to go on while another run writes to ``path``. The system frees the lock of a process that is killed."""
     import filelock
 
-    marker = path.with_name(f".{path.name[:100]}.lock")
+    marker = path.with_name(f".{path.name[:NAME_KEPT]}.lock")
     try:
         lock = filelock.FileLock(marker).acquire(blocking=False)
     except filelock.Timeout:
@@ -63,7 +65,7 @@ def sole_writer(path: Path) -> Iterator[None]:
 def atomic(path: Location) -> Iterator[BinaryIO]:
     """A file that replaces ``path`` once it is whole and on disk. On any error, ``path`` stays as it was."""
     path = Path(path)
-    temporary = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    temporary = path.with_name(f".{path.name[:NAME_KEPT]}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         with temporary.open("xb") as file:
             yield file

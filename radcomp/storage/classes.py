@@ -30,12 +30,14 @@ def encode(
         return {"number": "inf"} if value == math.inf else value
 
     settings = {name: entry(f"{prefix}/{name}", value) for name, value in function_class.settings().items()}
-    record = {"kind": function_class.kind, "settings": settings}
+    described: dict[str, Any] = {"kind": function_class.kind, "settings": settings}
     origin = getattr(function_class, MARK, None)
-    return record | {"origin": origin._asdict()} if origin and origins else record
+    if origin and origins:
+        described["origin"] = origin._asdict()
+    return described
 
 
-def decode(record: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass:
+def decode(described: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass:
     def entry(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(entry, value))
@@ -45,15 +47,15 @@ def decode(record: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass:
             return float(value["number"])
         return arrays[value["array"]] if "array" in value else decode(value, arrays)
 
-    kind = StoredModel if record["kind"] == StoredModel.kind else KINDS.get(record["kind"])
+    kind = StoredModel if described["kind"] == StoredModel.kind else KINDS.get(described["kind"])
     if kind is None:
-        raise InputError(f"the file holds a class of the unknown kind {record['kind']!r}; upgrade radcomp.")
-    unknown = record["settings"].keys() - {field.name for field in fields(kind)}
+        raise InputError(f"the file holds a class of the unknown kind {described['kind']!r}; upgrade radcomp.")
+    unknown = described["settings"].keys() - {field.name for field in fields(kind)}
     if unknown:
         raise InputError(f"the file's class has the unknown setting {min(unknown)!r}; upgrade radcomp.")
-    settings = {name: entry(value) for name, value in record["settings"].items()}
-    if "origin" in record:
-        settings[MARK] = Origin(*(entry(record["origin"][name]) for name in Origin._fields))
+    settings = {name: entry(value) for name, value in described["settings"].items()}
+    if "origin" in described:
+        settings[MARK] = Origin(*(entry(described["origin"][name]) for name in Origin._fields))
     return kind(**settings)
 
 

@@ -52,8 +52,8 @@ def encode_job(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
     if job.given is not None:
         arrays["signs"] = job.given
     return {
-        "class": classes.encode(without_code(job.function_class, job.x), arrays),
-        "data": fingerprint(job.x),
+        "class": classes.encode(without_code(job.function_class, job.data), arrays),
+        "data": fingerprint(job.data),
         "settings": _settings(job),
         "claims": {name: repr(value) for name, value in job.claims.items()},
     }
@@ -90,7 +90,7 @@ def decode_draws(arrays: dict[str, Array], solver: str) -> Draws:
 def save(path: Location, record: Record, conclusions: Conclusions, *, data: bool = True, **extra: Any) -> None:
     """``extra`` holds more entries for the header."""
     archive.check_destination(Path(path))
-    arrays = encode_draws(record.draws) | ({"x": record.job.x} if data else {})
+    arrays = encode_draws(record.draws) | ({"x": record.job.data} if data else {})
     versions = {"radcomp": __version__, "python": platform.python_version()}
     header = encode_job(record.job, arrays) | {
         "versions": versions | {name: metadata.version(name) for name in ("numpy", "jax")},
@@ -102,6 +102,12 @@ def save(path: Location, record: Record, conclusions: Conclusions, *, data: bool
         "bounds": [{name: getattr(bound, name) for name in schema.BOUND} for bound in conclusions.bounds],
     }
     archive.write(path, schema.RESULT, header, arrays)
+
+
+def _same_signs(a: Array | None, b: Array | None) -> bool:
+    if a is None or b is None:
+        return a is b
+    return np.array_equal(a, b)
 
 
 class Stored(NamedTuple):
@@ -127,9 +133,9 @@ class Stored(NamedTuple):
         own = self.record.job
         return (
             _settings(own) == _settings(job)
-            and self.holds(job.x)
-            and classes.same(without_code(job.function_class, job.x), own.function_class)
-            and np.array_equal(job.given, own.given)  # type: ignore[arg-type]
+            and self.holds(job.data)
+            and classes.same(without_code(job.function_class, job.data), own.function_class)
+            and _same_signs(job.given, own.given)
         )
 
 
@@ -156,4 +162,4 @@ def read(path: Location, form: schema.Format = schema.RESULT) -> Stored:
 def is_model_of(job: Job, model: Model) -> bool:
     if not isinstance(model, Model):
         raise InputError(f"model is a {type(model).__name__}; give the rc.Model that was measured.")
-    return classes.same(without_code(model, job.x), job.function_class)
+    return classes.same(without_code(model, job.data), job.function_class)

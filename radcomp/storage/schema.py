@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radcomp.core.arrays import Array
+from radcomp.core.search import Symptom
 
 
 class Format(NamedTuple):
@@ -63,7 +64,7 @@ PER_DRAW: dict[str, Callable[[dict[str, Array]], Array]] = {
     "baselines": REQUIRED,
     "exact": lambda earlier: np.zeros(len(earlier["values"]), bool),
     "ceilings": lambda earlier: np.where(earlier["exact"], earlier["values"], np.inf),
-    "symptoms": lambda earlier: np.zeros((len(earlier["values"]), 4)),
+    "symptoms": lambda earlier: np.zeros((len(earlier["values"]), len(Symptom))),
 }
 """Arrays with a row for each draw. A default is made from the arrays that are listed before it."""
 

@@ -14,6 +14,7 @@ from radcomp.data.files.options import Options, advice, counted, listed
 from radcomp.data.files.table import SourceTable, block_rows
 
 OPEN_COLUMNS = 8
+"""The most stored columns that are read at once."""
 
 
 class Gap(InputError):
@@ -106,7 +107,9 @@ def _move_up(array: Array, kept: Array) -> None:
 def _fill_with_means(name: str, x: Array) -> None:
     step = block_rows(x.shape[1])
     parts = [x[start : start + step] for start in range(0, len(x), step)]
-    counts: Array = sum((~np.isnan(part)).sum(0) for part in parts)
+    counts = np.zeros(x.shape[1], int)
+    for part in parts:
+        counts += (~np.isnan(part)).sum(0)
     if not counts.all():
         raise Gap(f"{name} has a column with no values to average; leave it out with --drop.")
     means = sum(np.nansum(part / counts, axis=0) for part in parts)

@@ -25,9 +25,11 @@ class Dataset:
     columns: tuple[str, ...]
     """A name for each number in a row of ``x``. A one-hot column is named like "colour=red"."""
     label_columns: tuple[str, ...]
+    """A name for each column of ``labels``."""
     notices: tuple[str, ...]
     """The inputs, everything that was left out, filled in or guessed, and warnings."""
     total_rows: int
+    """The rows of data in the file, those that were left out included."""
     kept_rows: Array
     """The position, from 0, of each row of ``x`` among the ``total_rows`` of the file."""
     from_letters: bool
@@ -36,6 +38,7 @@ class Dataset:
     """The notice that one column carries nearly all of ‖X‖², if there is one. Standardising ``x`` answers it."""
 
     def summary(self) -> str:
+        """One line with the numbers of rows, columns and labels, and the largest norm R."""
         n, *shape = self.x.shape
         rows = counted(n, "row") if n == self.total_rows else f"{n:,} of {self.total_rows:,} rows"
         size = counted(shape[0], "column") if len(shape) == 1 else " × ".join(map(str, shape)) + " columns"

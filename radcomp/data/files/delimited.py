@@ -20,6 +20,9 @@ from radcomp.data.files.table import BadRow, SourceTable, block_rows
 LARGE = 2**20
 """Characters. Below this, importing pandas takes longer than it saves."""
 CELL_BYTES = 100
+"""About what a cell takes as a Python string in a list."""
+NUMBER_BYTES = 16
+"""A float64, in the table and again in the array that is made from it."""
 SAMPLE_CELLS = 2**18
 FEWEST_SAMPLE_ROWS = 6
 """A sample of long rows ends at so many cells, once it has so many rows."""
@@ -110,12 +113,13 @@ def _with_pandas(source: Source, sep: str, found: GridLayout, body: Sequence[Row
     """None if the rest of the file is not like its first rows."""
     import pandas as pd
 
-    width, first = found.width, body[0].number
+    width = found.width
+    first = body[0].number
     sample = [column(body, j) for j in range(width)]
     decimal = source.options.decimal or decimal_mark(source.name, sample, sep)
     texts: dict[int, list[str]] = {j: [] for j in range(width) if not _are_plain(sample[j], decimal)}
     numeric = [j for j in range(width) if j not in texts]
-    size = lines * (16 * width + CELL_BYTES * len(texts))
+    size = lines * (NUMBER_BYTES * width + CELL_BYTES * len(texts))
     check_memory(source.name, size, "save it as Parquet, which is read in parts")
     values = np.empty((len(numeric), lines))
     numbers = []

@@ -20,6 +20,10 @@ DATE = re.compile(r"(?<![a-z])dat(e|um)(?![a-z])", re.IGNORECASE)
 COUNTER = re.compile(r"index|level_0|id|row|no\.?|nr\.?|#", re.IGNORECASE)
 SERIAL_DATES = (20_000, 80_000)
 """The years 1954 to 2119, as a spreadsheet counts days."""
+FEWEST_SUMMED = 3
+"""With fewer entries above it that are not 0, a last row may be their sum by chance."""
+SUM_RTOL = 1e-6
+"""A total is rounded when it is written out."""
 
 
 def _counts(values: Array) -> bool:
@@ -39,7 +43,7 @@ def _may_be_dates(title: str, values: Array) -> bool:
 
 def _footer(columns: Sequence[Any]) -> str | None:
     """The first word of the last row, if that row is a total or a note."""
-    last = [(c, c[-1]) for c in columns if c[-1] != "" and c[-1] == c[-1]]
+    last = [(c, c[-1]) for c in columns if c[-1] != "" and c[-1] == c[-1]]  # neither empty nor NaN
     if len(columns) < 2 or len(columns[0]) < 2 or not last:
         return None
     cells, word = last[0]
@@ -51,11 +55,16 @@ def _footer(columns: Sequence[Any]) -> str | None:
 
 
 def _ends_in_sums(columns: Sequence[Array]) -> bool:
-    sums = (np.count_nonzero(c) > 3 and np.isclose(np.nansum(c[:-1]), c[-1], 1e-6, 0) for c in columns)
+    sums = (
+        np.count_nonzero(c) > FEWEST_SUMMED and np.isclose(np.nansum(c[:-1]), c[-1], rtol=SUM_RTOL, atol=0)
+        for c in columns
+    )
     return len(columns) > 1 and all(sums)
 
 
-def of_columns(name: str, found: GridLayout, columns: list[Any], numbers: Array, decimal: str) -> SourceTable:
+def of_columns(
+    name: str, found: GridLayout, columns: list[Any], numbers: Sequence[int] | Array, decimal: str
+) -> SourceTable:
     """The table of these columns, each a list of cells or an array that is already parsed."""
     notices = list(found.notices)
     word = _footer(columns)
@@ -64,7 +73,9 @@ def of_columns(name: str, found: GridLayout, columns: list[Any], numbers: Array,
         columns, numbers = [cells[:-1] for cells in columns], numbers[:-1]
         word = _footer(columns)
     parts: list[Array] = []
-    names, levels, flaws = [], {}, {}
+    names = []
+    levels = {}
+    flaws = {}
     unused = {0: "row names, since the header is one cell short"} if found.has_row_names else {}
     for title, cells in zip(found.header or [""] * len(columns), columns, strict=True):
         j = len(parts)
@@ -89,7 +100,9 @@ def of_columns(name: str, found: GridLayout, columns: list[Any], numbers: Array,
     if _ends_in_sums([values for j, values in enumerate(parts) if j not in levels and j not in unused]):
         notices.append(f"Row {numbers[-1]} is the sum of the others; if it is a total, add --rows {len(numbers) - 1}.")
     table = of_arrays(names, parts)
-    table.row_numbers, table.unused, table.notices = numbers, unused, notices
+    table.row_numbers = numbers
+    table.unused = unused
+    table.notices = notices
     for j, words in levels.items():
         table.set_levels(j, words)
     for j, (i, cell) in flaws.items():

@@ -163,7 +163,9 @@ def layout(name: str, rows: Sequence[Row], header: bool | None) -> GridLayout:
     above = [
         i for i in range(start) if has_names(rows[i]) and 2 * len(rows[i].filled) >= most and not is_title(rows[i])
     ]
-    at = max(above, key=lambda i: len(set(rows[i].filled)), default=None) if header is not False else None
+    at = None
+    if header is not False:
+        at = max(above, key=lambda i: len(set(rows[i].filled)), default=None)
     if at is None:
         start = next((i for i in range(start) if not is_title(rows[i])), start)
         if header:

@@ -14,6 +14,11 @@ from radcomp.data.files.source import Source, require
 from radcomp.data.files.table import Flaw, SourceTable, block_rows
 
 FEWEST_BATCH_ROWS = 64
+BUFFER_BYTES = 2**16
+PEEK_ROWS = 16
+"""The batch in which a column's first list is looked for."""
+TEXT_BATCH_ROWS = 2**16
+"""The batch in which the levels of a text column are collected."""
 
 
 class _File:
@@ -24,7 +29,8 @@ class _File:
         self.pa = require("pyarrow", "Reading Parquet")
         self.levels = cache(self._levels)
         with self._open() as file:
-            self.rows, self.schema = file.metadata.num_rows, file.schema_arrow
+            self.rows = file.metadata.num_rows
+            self.schema = file.schema_arrow
         if len(set(self.schema.names)) < len(self.schema.names):
             raise InputError(f"{source.name} has two columns of one name; rename one.")
         self.lengths = {field.name: self._length(field) for field in self.schema}
@@ -36,7 +42,7 @@ class _File:
         parquet = require("pyarrow.parquet", "Reading Parquet")
         try:
             with self.source.open() as stream:  # unbuffered, a reader would hold a whole row group
-                yield parquet.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
+                yield parquet.ParquetFile(stream, buffer_size=BUFFER_BYTES, pre_buffer=False)
         except (self.pa.ArrowException, OSError) as error:
             raise InputError(f"{self.source.name} is damaged, or is not Parquet ({error}); save it again.") from None
 
@@ -56,12 +62,12 @@ class _File:
     def _length(self, field: Any) -> int:
         if "list" not in str(field.type).partition("<")[0] or not self.is_number(field.type.value_type):
             return 0
-        lists = (batch.column(0).drop_null() for batch in self._batches([field.name], 16))
+        lists = (batch.column(0).drop_null() for batch in self._batches([field.name], PEEK_ROWS))
         return next((len(column[0]) for column in lists if len(column)), 0)
 
     def _levels(self, name: str) -> list[str]:
         levels: set[str] = set()
-        for batch in self._batches([name], 2**16):
+        for batch in self._batches([name], TEXT_BATCH_ROWS):
             levels.update(batch.column(0).cast(self.pa.large_string()).drop_null().unique().to_pylist())
         return sorted(levels)
 
@@ -72,7 +78,8 @@ class _File:
     def _values(self, name: str, column: Any, start: int) -> Array:
         """Of shape (entries, rows)."""
         if self.is_text(column.type):
-            compute, string = require("pyarrow.compute", "Reading Parquet"), self.pa.large_string()
+            compute = require("pyarrow.compute", "Reading Parquet")
+            string = self.pa.large_string()
             column = compute.index_in(column.cast(string), self.pa.array(self.levels(name), string))
         length = self.lengths[name]
         if not length:

@@ -99,15 +99,35 @@ def read(path: str | os.PathLike[str], **options: Any) -> Dataset:
     that looks like an id or a label, or that dwarfs the others. Messages name options as flags (--sep).
 
     Args:
-        columns, drop, labels: the inputs, the columns to leave out, and the labels. Each is a list of names, or a
-            string of names, positions from 1, ranges and patterns: "age,3-7,pixel*", "last:6".
-        rows: use only this many rows, from the top.
-        tokens: cut each row into this many tokens of equal size.
-        text: "drop" or "onehot", for all text columns. By default, letters become tokens, ARFF's nominal attributes
-            are one-hot encoded, and other text is left out.
-        missing: "drop" the rows with a missing value, or fill in the "mean". By default one is an error.
-        sep, decimal, header, encoding, format: what is otherwise told from the content.
-        sheet, key: the sheet of a workbook, and the array of an npz file.
+        path: The file, or "-".
+        **options: Any of the keywords below. Each is also a flag of the command.
+
+    Keyword Args:
+        columns (str | list[str]): The inputs: a list of names, or a string of names, positions from 1, ranges and
+            patterns, such as ``"age,3-7,pixel*"`` or ``"last:6"``.
+        drop (str | list[str]): The columns to leave out, written in the same way.
+        labels (str | list[str]): The columns of labels or of classes, written in the same way.
+        rows (int): Use only this many rows, from the top.
+        tokens (int): Cut each row into this many tokens of equal size.
+        text (str): "drop" or "onehot", for all text columns. By default, letters become tokens, ARFF's nominal
+            attributes are one-hot encoded, and other text is left out.
+        missing (str): "drop" the rows with a missing value, or fill in the "mean". By default one is an error.
+        sep (str): The separator: a character, marks such as "::", "tab" or "space".
+        decimal (str): The decimal mark, "." or ",".
+        header (bool): Whether a row names the columns.
+        encoding (str): The encoding of a text file.
+        sheet (str): The sheet of a workbook, by name or by position from 1.
+        key (str): The array of an npz file that holds the inputs.
+        format (str): "csv", "tsv", "arff", "libsvm", "parquet", "xlsx", "npy" or "npz".
+
+    Returns:
+        The inputs ``x`` and the ``labels``, with the names of their columns and the ``notices``.
+
+    Example:
+        ```python
+        data = rc.read("patients.csv", drop="id", labels="last:2")
+        print(rc.estimate(rc.Linear(), data.x))
+        ```
     """
     known = [field.name for field in fields(Options)]
     unknown = sorted(set(options) - set(known))

@@ -18,6 +18,8 @@ from radcomp.data.files.encoding import encoding_of
 from radcomp.data.files.options import Options
 
 UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
+MAGIC_BYTES = 16
+"""Enough for any of those marks."""
 
 
 def require(module: str, what: str) -> Any:
@@ -45,7 +47,7 @@ class Source:
         elif not self.path.is_file():
             self.content = self.path.read_bytes()
         self.unpack: Any = None
-        start = self.head(16)
+        start = self.head(MAGIC_BYTES)
         self.unpack = next((unpack for magic, unpack in UNPACKERS.items() if re.match(magic, start)), None)
         self.notices: list[str] = []
         self.last_row: int | None = None

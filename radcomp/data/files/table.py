@@ -10,6 +10,7 @@ from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 
 BLOCK_ENTRIES = 2**19
+"""4 MB of float64: small beside a large file, and enough to hide the cost of a Python loop."""
 
 
 class BadRow(InputError):
@@ -53,7 +54,7 @@ class SourceTable:
     """Whether the columns may have moved since they were marked."""
     shape: tuple[int, ...] = ()
     """The shape of one row, if the file holds an array of more than two axes."""
-    row_numbers: Sequence[int] | None = None
+    row_numbers: Sequence[int] | Array | None = None
     """Where each row is in the file, if that is not simply its position."""
     owners: Sequence[str] | None = None
     """If the file is stored by columns, the stored column that holds each, so that few need be open at once."""

@@ -14,6 +14,7 @@ from radcomp.data.files.source import Source, require
 from radcomp.data.files.table import SourceTable
 
 CELL_BYTES = 50
+"""About what a cell takes as a Python float in the lists of rows and columns."""
 
 
 def _cell(value: Any) -> Cell:
@@ -24,7 +25,8 @@ def _cell(value: Any) -> Cell:
 
 def _rows(name: str, sheet: Any, most: int | None = None) -> list[Row]:
     sheet.reset_dimensions()  # some programs store a wrong size, which would cut the table short
-    rows, width = [], 0
+    rows = []
+    width = 0
     for number, values in enumerate(islice(sheet.iter_rows(values_only=True), most), 1):
         cells = list(map(_cell, values))
         while cells and cells[-1] == "":
@@ -38,7 +40,8 @@ def _rows(name: str, sheet: Any, most: int | None = None) -> list[Row]:
 
 def _sheet(source: Source, sheets: dict[str, Any]) -> str:
     """The sheet asked for, or the only one with a table of numbers."""
-    titles, wanted = list(sheets), source.options.sheet
+    titles = list(sheets)
+    wanted = source.options.sheet
     if wanted is not None:
         by_position = {str(i): title for i, title in enumerate(titles, 1)}
         title = wanted if wanted in sheets else by_position.get(wanted)
@@ -49,7 +52,9 @@ def _sheet(source: Source, sheets: dict[str, Any]) -> str:
         title: _rows(source.name, sheet, SAMPLE) for title, sheet in sheets.items() if sheet.sheet_state == "visible"
     }
     tables = [title for title, rows in starts.items() if sum(any(map(is_number, row.cells)) for row in rows) > 1]
-    tables = tables or [title for title, rows in starts.items() if rows] or titles[:1]
+    if not tables:
+        filled = [title for title, rows in starts.items() if rows]
+        tables = filled or titles[:1]
     if len(tables) > 1:
         raise InputError(f"{source.name} has tables on the sheets {listed(tables)}; choose one with --sheet.")
     return tables[0]
