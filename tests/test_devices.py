@@ -25,7 +25,7 @@ COMMAND = "estimate digits --rows 200 --widths 4,4 --draws 40 --json"
     ("make", "x"),
     [
         (lambda b: rc.FNN((4, 4), b, b), sphere(170, 5)),
-        (lambda b: rc.Transformer(2, b, b), sphere(170, 2, 3)),
+        (lambda b: rc.Transformer(2, b / 10, b), sphere(170, 2, 3)),
         (lambda b: rc.Model(jax.numpy.inner, np.ones(5), {"*": rc.Frobenius(b)}), sphere(170, 5)),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 from reference import alter, sphere
 
 import radcomp as rc
-from radcomp.runs.driver import Worker
+from radcomp.runs.worker import Worker
 from radcomp.solvers.lanes import Lanes
 
 NET, X, OPTIONS = rc.FNN((4,)), sphere(150, 5), {"draws": 80, "chunk": 16}
@@ -91,8 +91,8 @@ def test_running_out_of_device_memory_halves_the_chunk(monkeypatch, room):
         program = self.program
 
         def limited(data, signs, keys):
-            widths.append(len(keys))
-            if len(keys) > room:
+            widths.append(len(signs))
+            if len(signs) > room:
                 raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
             return program(data, signs, keys)
 
@@ -101,7 +101,7 @@ def test_running_out_of_device_memory_halves_the_chunk(monkeypatch, room):
     monkeypatch.setattr(Lanes, "__init__", cramped)
     if room:
         np.testing.assert_allclose(rc.estimate(NET, X, draws=20).values, whole.values, rtol=1e-3)
-        assert (widths[0], widths[-1]) == (16, 8)
+        assert {16, 8} <= set(widths)
     else:
         with pytest.raises(rc.InputError, match="one draw at a time"):
             rc.estimate(NET, X, draws=20)

@@ -13,9 +13,9 @@ import radcomp as rc
 from radcomp.bounds import rules
 from radcomp.plots.style import blank
 from radcomp.runs import limits
-from radcomp.runs.driver import Worker
 from radcomp.runs.job import Job
 from radcomp.runs.record import PER_DRAW
+from radcomp.runs.worker import Worker
 from radcomp.storage import schema
 
 RELEASED = Path(__file__).parent / "files" / "0.1.0"

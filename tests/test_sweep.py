@@ -53,7 +53,9 @@ def test_an_interrupted_sweep_resumes_and_refuses_other_settings(tmp_path, monke
     with pytest.raises(KeyboardInterrupt):
         rc.sweep(*arguments, out=tmp_path, progress=interrupt)
     whole, solved, run = rc.sweep(*arguments), [], sweep_module.run
-    monkeypatch.setattr(sweep_module, "run", lambda job, draws: solved.append(len(job.x)) or run(job, draws))
+    monkeypatch.setattr(
+        sweep_module, "run", lambda job, *rest, **more: solved.append(len(job.x)) or run(job, *rest, **more)
+    )
     pd.testing.assert_frame_equal(rc.sweep(*arguments, out=tmp_path), whole)
     assert solved == [40]
     assert rc.verify(tmp_path / "points" / "0001.npz")

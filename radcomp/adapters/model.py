@@ -51,6 +51,30 @@ def _outputs(
         return np.stack([_outputs(skeleton, ranks, {k: a[i] for k, a in weights.items()}, inputs, _) for i in draws])
 
 
+def _outputs_by_row(skeleton: Skeleton, _: Any, weights: Weights, inputs: Any, __: Rectifier) -> Array:
+    """For one set of JAX weights. The gradient is taken a row at a time, and entries that are not finite count as 0.
+
+    The gradient of a norm at 0, or of an SVD with equal singular values, would otherwise spoil the sum over all rows.
+    """
+    import jax
+
+    @jax.custom_vjp
+    def outputs(weights: Weights, data: Any) -> Array:
+        return skeleton.apply(skeleton.params(weights), data)
+
+    def gradient(saved: tuple[Weights, Any], pulls: Array) -> tuple[Weights, None]:
+        def of_row(row: Any, pull: Array) -> Weights:
+            alone = jax.tree.map(lambda a: a[None], row)
+            pullback = jax.vjp(lambda weights: skeleton.apply(skeleton.params(weights), alone), saved[0])[1]
+            return pullback(pull[None])[0]
+
+        rows = jax.vmap(of_row)(saved[1], pulls)
+        return jax.tree.map(lambda a: jax.numpy.where(jax.numpy.isfinite(a), a, 0).sum(0), rows), None
+
+    outputs.defvjp(lambda weights, data: (outputs(weights, data), (weights, data)), gradient)
+    return outputs(weights, from_inputs(inputs))
+
+
 def _assign(constraints: Mapping[str, Constraint], paths: Sequence[str]) -> dict[str, Constraint]:
     """The one constraint of each parameter."""
     matches = {path: [p for p in constraints if p == path or fnmatchcase(path, p)] for path in paths}
@@ -177,7 +201,9 @@ class Model(Parametric):
     def problem(self, x: Array) -> Problem:
         """The model on ``x``, in the form that a solver works on."""
         ranks = tuple((path, block.rank) for path, block in self.layout.items())
-        return Problem(Network(_outputs, (self._split[0], ranks), foreign=True), to_inputs(x), len(x), self.layout)
+        options = (self._split[0], ranks)
+        careful = Network(_outputs_by_row, options, foreign=True)
+        return Problem(Network(_outputs, options, foreign=True, careful=careful), to_inputs(x), len(x), self.layout)
 
     def outputs(self, weights: Weights, x: Array) -> Array:
         """The outputs on ``x``, in float64, for the ``weights`` by path."""

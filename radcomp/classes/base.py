@@ -10,11 +10,11 @@ from radcomp.classes.settings import Settings, inner
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.errors import InputError
 from radcomp.core.problem import Forward, Problem, Weights
-from radcomp.core.search import Search, Subsolvers
+from radcomp.core.search import Ascent, Search, Subsolvers
 from radcomp.core.witness import expanded
 from radcomp.data.convert import with_rank
 
-STARTS, STEPS = 12, 100
+ALL_PARAMETERS = Ascent(starts=12, steps=100, cautious=True)
 """For a class that is searched on all its parameters."""
 
 
@@ -126,7 +126,7 @@ class Parametric(Searchable):
         return self.problem(x)
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
-        return subsolvers.ascend(self.problem(x), starts=STARTS, steps=STEPS, cautious=True)
+        return subsolvers.ascend(self.problem(x), ALL_PARAMETERS)
 
     def witness(self, weights: Weights, x: Array) -> Any:
         return expanded(weights, self.problem(x))

@@ -147,17 +147,21 @@ class Embedding(Headed):
         learner = Embedding(base, control=control, requirements=z if self.per_example() else z[0])
         return Scaled(learner, x / longest, control_factors | factors, unit)
 
-    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+    def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         if self.control is None:
-            return super().narrowings(x, neurons, effort)
-        control = self.control.narrowings(self.sequences, 1, effort)[0]
+            return super().narrowings(x, neurons, subsolvers)
+        control = self.control.narrowings(self.sequences, 1, subsolvers)[0]
 
         def lift(base: Narrowing, weights: Weights) -> Weights:
             return control.lift(base.lift(weights))
 
         return [
-            Narrowing(self._compose(x, base.trunk, control.trunk), partial(lift, base), base.starts, base.steps)
-            for base in self.base.narrowings(self.joined(x), neurons, effort)
+            Narrowing(
+                self._compose(x, base.trunk, control.trunk),
+                partial(lift, base),
+                base.how._replace(rugged=base.how.rugged or control.how.rugged),
+            )
+            for base in self.base.narrowings(self.joined(x), neurons, subsolvers)
         ]
 
     def _longest_embedding(self, stacked: tuple[int, ...], weights: Weights) -> Weights:

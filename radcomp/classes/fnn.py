@@ -19,7 +19,8 @@ from radcomp.core.arrays import Array, ArrayT, namespace
 from radcomp.core.balls import EUCLIDEAN, Ball, Lp, Operator
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
-from radcomp.core.search import Search, Subsolvers, best_of
+from radcomp.core.search import Ascent, Search, Subsolvers, best_of
+from radcomp.core.trial import with_challengers
 
 NORMS: dict[str, Ball] = {"frobenius": EUCLIDEAN, "spectral": Operator(), "row-l1": Lp(1, -1)}
 NARROW = 4
@@ -29,16 +30,18 @@ FEW_POINTS = 32
 LARGEST_PRODUCT = 1e200
 """Of all the bounds, with a factor 2 for each layer as in Theorem 5.4. It leaves float64 room for the data's R."""
 
-# The (starts, steps) of each search, at the default effort.
-ONE_NEURON = (32, 50)
-DEEPER = (4, 28)
-DEEPER_ON_FEW_POINTS = (32, 50)
-SEVERAL_NEURONS = (8, 60)
-DEEP_UNDER_SHARED_HEAD = (4, 60)
-# The same outside the paper's class. The more neurons a start has, the fewer starts there are.
-OTHER_ONE_NEURON = (32, 120)
-OTHER_NARROW_END = (12, 120)
-OTHER_FULL_WIDTH = (6, 120)
+DEEPEST_CHECK = 16
+"""A check searches all the layers up to so many. The time to compile grows with each."""
+
+ONE_NEURON = Ascent(starts=24, steps=50)
+DEEPER = Ascent(starts=4, steps=28, rarely_wins=True)
+DEEPER_ON_FEW_POINTS = Ascent(starts=32, steps=50)
+SEVERAL_NEURONS = Ascent(starts=8, steps=60)
+DEEP_UNDER_SHARED_HEAD = Ascent(starts=4, steps=60)
+# Outside the paper's class. The more neurons a start has, the fewer starts there are.
+OTHER_ONE_NEURON = Ascent(starts=32, steps=120)
+OTHER_NARROW_END = Ascent(starts=12, steps=120)
+OTHER_FULL_WIDTH = Ascent(starts=6, steps=120)
 
 
 def _with_ones(hidden: ArrayT) -> ArrayT:
@@ -153,8 +156,9 @@ class FNN(Headed):
 
     def trunk(self, x: Array) -> Trunk:
         widths = (x.shape[-1], *self.widths)
+        passes = (None, int(self.bias))
         layout = {
-            f"W_{i}": Block((widths[i], self.bias + widths[i - 1]), bound, NORMS[self.norm])
+            f"W_{i}": Block((widths[i], self.bias + widths[i - 1]), bound, NORMS[self.norm], passes_from=passes[i > 1])
             for i, bound in enumerate(self.layer_bounds, 1)
         }
         network = Network(_features, (self.depth, self.sigma, self.bias))
@@ -181,36 +185,38 @@ class FNN(Headed):
         identities = {f"W_{i}": np.ones((*first.shape[:-2], 1, 1)) for i in range(2, self.depth + 1)}
         return {**identities, **weights, "W_1": first}
 
-    def _narrowing(self, x: Array, widths: Sequence[int], starts: int, steps: int) -> Narrowing:
+    def _narrowing(self, x: Array, widths: Sequence[int], how: Ascent) -> Narrowing:
         widths = tuple(map(min, widths, self.widths))
         narrow = replace(self, widths=widths, weight_bound=self.layer_bounds[: len(widths)])
-        cautious = not self.sigma.homogeneous
-        return Narrowing(narrow.trunk(padded(x)), partial(self._lift, x.shape[1]), starts, steps, cautious)
+        saturates = not self.sigma.homogeneous
+        how = how._replace(cautious=saturates, rugged=saturates)
+        return Narrowing(narrow.trunk(padded(x)), partial(self._lift, x.shape[1]), how)
 
-    def _deeper(self, x: Array, effort: float) -> list[Narrowing]:
+    def _deeper(self, x: Array, subsolvers: Subsolvers) -> list[Narrowing]:
         """Narrow networks that end in one neuron. They win rarely, mostly on few and symmetric points."""
-        if x.shape[1] == 1 or self.widths[0] == 1:
+        if 1 in (self.depth, x.shape[1], self.widths[0]):
             return []
         few = len(x) <= FEW_POINTS
-        deepest = min(self.depth, math.ceil(effort) + (2 if few else 1))
-        starts, steps = DEEPER_ON_FEW_POINTS if few else DEEPER
-        return [self._narrowing(x, (NARROW,) * (depth - 1) + (1,), starts, steps) for depth in range(2, deepest + 1)]
+        if subsolvers.is_check:
+            depths = [min(self.depth, DEEPEST_CHECK)]
+        else:
+            depths = list(range(2, min(self.depth, math.ceil(subsolvers.effort) + (2 if few else 1)) + 1))
+        how = DEEPER_ON_FEW_POINTS if few else DEEPER
+        return [self._narrowing(x, (NARROW,) * (depth - 1) + (1,), how) for depth in depths]
 
-    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+    def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         if not self.plain:
             last = neurons if self.ends_in_one_neuron else self.widths[-1]
             if self.depth == 1 and last == 1:
-                starts, steps = OTHER_ONE_NEURON
-            elif self.ends_in_one_neuron:
-                starts, steps = OTHER_NARROW_END
+                how = OTHER_ONE_NEURON
             else:
-                starts, steps = OTHER_FULL_WIDTH
-            return [self._narrowing(x, (*self.widths[:-1], last), starts, steps)]
-        single = [self._narrowing(x, (1,), *ONE_NEURON), *self._deeper(x, effort)]
-        if neurons == 1:
-            return single
-        wide = self._narrowing(x, (max(neurons, NARROW),) * self.depth, *SEVERAL_NEURONS)
-        return [wide] if self.depth == 1 and self.widths[0] >= neurons else [*single, wide]
+                how = OTHER_NARROW_END if self.ends_in_one_neuron else OTHER_FULL_WIDTH
+            return [self._narrowing(x, (*self.widths[:-1], last), how)]
+        narrowings = [self._narrowing(x, (1,), ONE_NEURON), *self._deeper(x, subsolvers)]
+        if neurons > 1:
+            narrowings.append(self._narrowing(x, (max(neurons, NARROW),) * self.depth, SEVERAL_NEURONS))
+        last_holds_all = subsolvers.is_check or (self.depth == 1 and self.widths[0] >= neurons)
+        return narrowings[-1:] if last_holds_all else narrowings
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if not self.plain:
@@ -221,14 +227,16 @@ class FNN(Headed):
         def lift(weights: Weights) -> Weights:
             return self._lift(d, {"W_1": weights["v"][:, None], "w": weights["sign"][:, None]})
 
-        is_everything = self.depth == 1 or d == 1 or self.widths[0] == 1
-        neuron = subsolvers.neuron(x).lifted(lift, is_all=is_everything)
-        return best_of(neuron, *self.ascents(self._deeper(x, subsolvers.effort), ONE_HEAD, subsolvers))
+        deeper = self.ascents(self._deeper(x, subsolvers), ONE_HEAD, subsolvers)
+        if deeper and subsolvers.is_check:
+            return deeper[0]
+        neuron = subsolvers.neuron(x).lifted(lift, is_all=not deeper)
+        return best_of(neuron, *deeper) if len(x) <= FEW_POINTS else with_challengers(neuron, *deeper)
 
     def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if heads.one_trunk or not self.plain:
             return super().search_heads(x, heads, subsolvers)
         neurons = shared_head(subsolvers.neuron(x, one_sided=True), two_rows=self.depth == 1 and self.widths[0] > 1)
         neurons = neurons.lifted(partial(self._lift, x.shape[1]), is_all=self.depth == 1)
-        deep = [self._narrowing(x, (NARROW,) * self.depth, *DEEP_UNDER_SHARED_HEAD)] if self.depth > 1 else []
+        deep = [self._narrowing(x, (NARROW,) * self.depth, DEEP_UNDER_SHARED_HEAD)] if self.depth > 1 else []
         return best_of(neurons, *self.ascents(deep, heads, subsolvers))

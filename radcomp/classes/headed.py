@@ -9,11 +9,11 @@ from radcomp.classes.base import Parametric
 from radcomp.core.arrays import Array, ArrayT, namespace, row_norms
 from radcomp.core.balls import EUCLIDEAN, Ball
 from radcomp.core.problem import Block, Network, Problem, Rectifier, Weights
-from radcomp.core.search import Search, Subsolvers, best_of
+from radcomp.core.search import Ascent, Search, Subsolvers, best_of
 
 Norm = TypeVar("Norm", float, Array)
 """One norm, or one for each example."""
-FULL_STARTS, FULL_STEPS = 8, 100
+FULL_TRUNK = Ascent(starts=8, steps=100)
 """For a trunk that has no narrowing."""
 
 
@@ -29,9 +29,7 @@ class Narrowing(NamedTuple):
 
     trunk: Trunk
     lift: Callable[[Weights], Weights]
-    starts: int
-    steps: int
-    cautious: bool = False
+    how: Ascent
 
 
 def _scalar_outputs(features: Network, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
@@ -113,24 +111,24 @@ class Headed(Parametric):
     def output_bounds(self, x: Array) -> Array:
         return self.head()[0] * self.feature_bound(row_norms(x).reshape(len(x), -1).max(1))
 
-    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+    def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         """The trunks worth searching when the heads have use for only so many ``neurons``."""
-        return [Narrowing(self.trunk(x), dict, FULL_STARTS, FULL_STEPS)]
+        return [Narrowing(self.trunk(x), dict, FULL_TRUNK)]
 
     def ascents(self, narrowings: list[Narrowing], heads: Heads, subsolvers: Subsolvers) -> list[Search]:
         """A search of each narrowing under ``heads``, with its weights rewritten as this class's."""
         searches = []
-        for trunk, lift, starts, steps, cautious in narrowings:
+        for trunk, lift, how in narrowings:
             problem = heads.on(trunk, *self.head())
-            searches.append(subsolvers.ascend(problem, starts=starts, steps=steps, cautious=cautious).lifted(lift))
+            searches.append(subsolvers.ascend(problem, how).lifted(lift))
         return searches
 
     def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         """The search under heads that tie the targets together, so that they cannot be solved one at a time."""
-        return best_of(*self.ascents(self.narrowings(x, heads.neurons, subsolvers.effort), heads, subsolvers))
+        return best_of(*self.ascents(self.narrowings(x, heads.neurons, subsolvers), heads, subsolvers))
 
     def problem(self, x: Array) -> Problem:
         return ONE_HEAD.on(self.trunk(x), *self.head())
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
-        return best_of(*self.ascents(self.narrowings(x, 1, subsolvers.effort), ONE_HEAD, subsolvers))
+        return best_of(*self.ascents(self.narrowings(x, 1, subsolvers), ONE_HEAD, subsolvers))

@@ -77,8 +77,8 @@ class Hypernetwork(Headed):
         radius = self.radius(x) or 1.0
         return Scaled(Hypernetwork(base, z.reshape(self.requirements.shape)), x / radius, factors, unit * radius)
 
-    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
-        controls = self.base.narrowings(self.z, neurons, effort)
+    def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
+        controls = self.base.narrowings(self.z, neurons, subsolvers)
         return [control._replace(trunk=self._compose(x, control.trunk)) for control in controls]
 
     def _aligned(self, weights: Weights) -> Weights:

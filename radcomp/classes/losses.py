@@ -121,11 +121,15 @@ class Loss(Wrapper):
         layout = {name: replace(block, linear=False) for name, block in base.layout.items()}
         return Problem(network, inputs, self.sign_shape(x)[0], layout)
 
-    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
-        """A hinge whose kinks are out of reach is 1 − t, so the base's own search applies. Otherwise none does."""
+    def is_linear(self, x: Array) -> bool:
+        """A hinge whose kinks are out of reach is 1 − t."""
         reach = self.reach(self.radius(x))
         meets_cap = self.cap is not None and self.cap < 1 + reach
-        if self.loss != "hinge" or reach > HINGE_KINK or meets_cap:
+        return self.loss == "hinge" and reach <= HINGE_KINK and not meets_cap
+
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        """The base's own search applies to a linear loss, and to no other."""
+        if not self.is_linear(x):
             return super().search(x, subsolvers)
         base, unit_x, factors, unit = self.base.scaled(x)
         worth = (unit / self.targets) or 1.0
@@ -137,7 +141,7 @@ class Loss(Wrapper):
 
         def run(batch: Batch) -> Maxima:
             signs = -self._to_scores(batch.signs) * self.target_weights
-            found = base_search.run(Batch(signs.reshape(len(signs), *self.base.sign_shape(x)), batch.keys))
+            found = base_search.run(batch._replace(signs=signs.reshape(len(signs), *self.base.sign_shape(x))))
             return replace(found, values=worth * found.values, ceilings=worth * found.ceilings)
 
         return Search(base_search.name, run)

@@ -11,7 +11,7 @@ from radcomp.core import sizes
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_choice, check_count
 from radcomp.core.problem import Problem, Weights
-from radcomp.core.search import Batch, Search, Subsolvers
+from radcomp.core.search import Search, Subsolvers
 from radcomp.data.convert import with_rank
 
 HEADS = ("separate", "shared", "joint")
@@ -98,4 +98,4 @@ class Projection(Wrapper):
         if self.trunk == "separate":
             return scalar.by_target(self._separately)
         # One function serves every target, so only the sum of each example's signs matters.
-        return Search(scalar.name, lambda batch: scalar.run(Batch(batch.signs.sum(-1), batch.keys)))
+        return Search(scalar.name, lambda batch: scalar.run(batch._replace(signs=batch.signs.sum(-1))))

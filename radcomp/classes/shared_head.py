@@ -45,6 +45,6 @@ def shared_head(one_sided: Search, *, two_rows: bool) -> Search:
 
     def run(batch: Batch) -> Maxima:
         both = np.stack([batch.signs, -batch.signs], axis=-1)
-        return columns.run(Batch(both.reshape(*both.shape[:2], -1), batch.keys))
+        return columns.run(batch._replace(signs=both.reshape(*both.shape[:2], -1)))
 
     return Search(columns.name, run)

@@ -16,7 +16,9 @@ def surrogate(
     values = xp.logaddexp(0, -margins) if loss == "logistic" else rectifier(1 - margins)
     if loss == "ramp":
         values = values - rectifier(-margins)
-    return values if cap is None else xp.minimum(values, cap)
+    if cap is None:
+        return values
+    return xp.minimum(values, cap) if rectifier is relu else values - rectifier(values - cap)
 
 
 def largest_loss(loss: str, reach: float, cap: float | None = None) -> float:

@@ -16,7 +16,7 @@ from radcomp.core.arrays import Array, ArrayT, constant, namespace, pad_to, row_
 from radcomp.core.balls import EUCLIDEAN
 from radcomp.core.errors import InputError, check_count, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
-from radcomp.core.search import Search, Subsolvers
+from radcomp.core.search import Ascent, Search, Subsolvers
 from radcomp.core.witness import BASIS
 from radcomp.data.convert import frozen, with_rank
 
@@ -24,7 +24,7 @@ SOFT_LOGITS = 8.0
 """A search begins with logits no larger than this, where the softmax still has a useful gradient."""
 HARD_LOGITS = 1e9
 """The search stops at logits of this size: attention is hard by then, and float32 would soon overflow."""
-STARTS, STEPS = 28, 48
+STARTS, STEPS = 24, 48
 
 
 def _features(activation: Activation, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
@@ -177,10 +177,13 @@ class Transformer(Headed):
         basis = np.broadcast_to(self.query(x)[:, None], (*u.shape[:-2], d, 1))
         return {**weights, "W_QK": u[..., :d], "W_QK" + BASIS: basis, "W_V": weights["W_V"][..., :d, :]}
 
-    def narrowings(self, x: Array, neurons: int, effort: float) -> list[Narrowing]:
+    def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         width = min(neurons, self.width) if self.sigma.homogeneous else self.width
         trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(neurons, width, x.shape[-1]))
-        return [Narrowing(trunk, partial(self._lift, x), STARTS, STEPS)]
+        largest_logit = round(self.qk_bound, 6)  # the class is at unit scale here
+        is_soft = self.sigma.homogeneous and largest_logit <= SOFT_LOGITS
+        how = Ascent(STARTS, STEPS, rugged=not is_soft, fits=not self.sigma.homogeneous)
+        return [Narrowing(trunk, partial(self._lift, x), how)]
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if self.activation != "relu" or (self.qk_bound > 0 and (x != x[:, :1]).any()):

@@ -46,7 +46,7 @@ sampling_options = stacked(
     click.option("--draws", type=int, help="Sign vectors to draw; with --rtol, the cap.  [default: 256; 16384]"),
     _seed,
     click.option("--confidence", type=float, default=0.95, show_default=True, help="The level of each limit."),
-    click.option("--rtol", type=float, help="Draw until the lower limit is within this share of the mean."),
+    click.option("--rtol", type=float, help="Draw until the lower limit is within this share of the estimate."),
     click.option(
         "--exhaustive/--no-exhaustive",
         default=None,

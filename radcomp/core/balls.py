@@ -11,13 +11,17 @@ from functools import partial
 
 import numpy as np
 
-from radcomp.core.arrays import ArrayT, namespace
+from radcomp.core.arrays import Array, ArrayT, namespace
 
 THRESHOLD_ROUNDS = 6
 """The cut of an ℓ1 projection only rises toward the true one, and ``shrink`` removes what these rounds leave."""
 POLAR_STEPS = 5
 POLAR_LINEAR, POLAR_CUBIC = 1.9, 0.9
 """A Newton-Schulz step maps a singular value s to 1.9·s − 0.9·s³, which keeps 1 and nearly doubles small ones."""
+INSIDE = 0.9995
+"""On the boundary itself a squashed point has no gradient inward, so it is moved to this share of the radius."""
+SMOOTH_ZERO = 1e-20
+"""Keeps the gradient of a root finite at 0."""
 
 
 def divide(a: ArrayT, size: ArrayT) -> ArrayT:
@@ -86,6 +90,24 @@ class Ball(ABC):
         """A point of the ball that is nearest, or nearly so, to ``a``."""
         return self.shrink(a, rank)
 
+    @abstractmethod
+    def squash(self, a: ArrayT, rank: int) -> ArrayT:
+        """A smooth map from all arrays onto the ball, which reaches its boundary at finite arrays."""
+
+    @abstractmethod
+    def unsquash(self, a: Array, rank: int) -> Array:
+        """An array that ``squash`` takes to the point ``a``, or just inside if that lies on the boundary."""
+
+
+def _into_unit_ball(a: ArrayT, axes: tuple[int, ...]) -> ArrayT:
+    """A stereographic projection, which folds all space onto the ℓ2 ball and leaves its sphere where it is."""
+    return 2 * a / (1 + (a * a).sum(axes, keepdims=True))
+
+
+def _out_of_unit_ball(a: Array, axes: tuple[int, ...]) -> Array:
+    inside = a * (INSIDE / np.maximum(length(a, axes), INSIDE))
+    return inside / (1 + np.sqrt(1 - (inside * inside).sum(axes, keepdims=True)))
+
 
 def _svd(matrices: ArrayT) -> tuple[ArrayT, ArrayT, ArrayT]:
     """On a CPU, JAX spreads a batched SVD over its thread pool, and two at once can deadlock. So go one by one."""
@@ -139,6 +161,16 @@ class Lp(Ball):
             a = xp.sign(a) * _thresholded(xp.abs(a), self._axes(rank))
         return self.shrink(a, rank)
 
+    def squash(self, a: ArrayT, rank: int) -> ArrayT:
+        """The power 2/p of each entry takes the ℓ2 ball onto the ℓp ball. A cube is a ball for each entry."""
+        inside = _into_unit_ball(a, () if self.p == math.inf else self._axes(rank))
+        return inside if self.p in (2, math.inf) else inside * (inside * inside + SMOOTH_ZERO) ** (1 / self.p - 0.5)
+
+    def unsquash(self, a: Array, rank: int) -> Array:
+        if self.p == math.inf:
+            return _out_of_unit_ball(a, ())
+        return _out_of_unit_ball(np.sign(a) * np.abs(a) ** (self.p / 2), self._axes(rank))
+
 
 EUCLIDEAN = Lp()
 """The ℓ2 norm of a vector, or the Frobenius norm of a matrix."""
@@ -166,6 +198,13 @@ class SumOfLengths(Ball):
     def project(self, a: ArrayT, rank: int) -> ArrayT:
         lengths = self._lengths(a, rank)
         return self.shrink(divide(a, lengths) * _thresholded(lengths, _all(rank)), rank)
+
+    def squash(self, a: ArrayT, rank: int) -> ArrayT:
+        inside = _into_unit_ball(a, _all(rank))
+        return inside * ((inside * inside).sum(self.axis % rank - rank, keepdims=True) + SMOOTH_ZERO) ** 0.5
+
+    def unsquash(self, a: Array, rank: int) -> Array:
+        return _out_of_unit_ball(divide(a, np.sqrt(self._lengths(a, rank))), _all(rank))
 
 
 @dataclass(frozen=True)
@@ -207,9 +246,31 @@ class Operator(Ball):
                 t = m.swapaxes(-1, -2)
                 m = POLAR_LINEAR * m - POLAR_CUBIC * (m @ (t @ m) if is_tall else m @ t @ m)
             return m
-            return m
 
         return self._spectral(EUCLIDEAN.align(gradient, rank), rank, polar)
 
     def project(self, a: ArrayT, rank: int) -> ArrayT:
         return self._singular(a, rank, lambda s: namespace(s).minimum(s, 1))
+
+    def squash(self, a: ArrayT, rank: int) -> ArrayT:
+        """3M − 4MMᵀM takes a singular value sin t to sin 3t, so it spreads the Frobenius ball over this one."""
+
+        def spread(m: ArrayT) -> ArrayT:
+            is_tall = m.shape[-1] <= m.shape[-2]
+            for _ in range(_triplings(m.shape)):
+                t = m.swapaxes(-1, -2)
+                m = 3 * m - 4 * (m @ (t @ m) if is_tall else m @ t @ m)
+            return m
+
+        return self._spectral(_into_unit_ball(a, _all(rank)), rank, spread)
+
+    def unsquash(self, a: Array, rank: int) -> Array:
+        def gathered(values: Array) -> Array:
+            return np.sin(np.arcsin(np.minimum(values, INSIDE)) / 3 ** _triplings(values.shape[-1:] * 2))
+
+        return _out_of_unit_ball(self._singular(a, rank, gathered), _all(rank))
+
+
+def _triplings(shape: tuple[int, ...]) -> int:
+    """How often an angle must triple for the Frobenius ball to hold a matrix whose singular values all become 1."""
+    return math.ceil(math.log(math.pi / 2 * math.sqrt(min(shape[-2:])), 3))

@@ -33,6 +33,8 @@ class Network:
     options: tuple[Hashable, ...] = ()
     foreign: bool = False
     """Whether it runs the user's code, which may not be safe to run on two threads at once."""
+    careful: "Network | None" = None
+    """The same function with a costlier gradient, to which a row whose own is not finite adds nothing."""
 
     def __call__(self, weights: dict[str, ArrayT], inputs: Any, rectifier: Rectifier[ArrayT] = relu) -> ArrayT:
         return self.function(*self.options, weights, inputs, rectifier)
@@ -53,6 +55,8 @@ class Block:
     """Where the full radius would saturate the gradient, the smaller radius with which a search should begin."""
     centre: Array | None = field(default=None, compare=False)
     """The centre of the ball, if it is not 0. With radius 0, the parameter is fixed there and left out of results."""
+    passes_from: int | None = None
+    """For an inner layer, the column at which an identity matrix starts that passes its inputs on."""
 
     @property
     def rank(self) -> int:
@@ -96,6 +100,14 @@ class FeasibleSet:
     def direction(self, gradient: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """A step uphill of about the set's own size."""
         return self._by_ball(lambda ball: ball.direction, gradient)
+
+    def squash(self, free: dict[str, ArrayT]) -> dict[str, ArrayT]:
+        """A smooth map from unconstrained parameters onto the set."""
+        return self._by_ball(lambda ball: ball.squash, free)
+
+    def unsquash(self, point: Weights) -> Weights:
+        """Parameters that ``squash`` takes to this point, or just inside it."""
+        return self._by_ball(lambda ball: ball.unsquash, point)
 
 
 @dataclass(frozen=True)

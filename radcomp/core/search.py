@@ -4,7 +4,7 @@ A class never imports a solver. It is handed ``Subsolvers``, asks them for searc
 builds the search for its own supremum out of those.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple, Protocol
@@ -24,6 +24,11 @@ class Batch(NamedTuple):
     """(draws, n) or (draws, n, c). Any real numbers are allowed."""
     keys: Array
     """One uint32 a draw, which decides its starting points."""
+    on_trial: Array
+    """Whether each draw is one of the few on which every method is tried."""
+
+    def taken(self, draws: Array) -> "Batch":
+        return Batch(*(array[draws] for array in self))
 
 
 class Symptom(IntEnum):
@@ -55,6 +60,16 @@ class Maxima:
     def certified(cls, weights: Weights, values: Array, ceilings: Array | None = None) -> "Maxima":
         """From a method that proves its ceilings. By default they are the values, which are then exact."""
         return cls(weights, values, values if ceilings is None else ceilings, np.zeros((len(values), len(Symptom))))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Maxima"]) -> "Maxima":
+        arrays = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "ceilings", "symptoms")
+        )
+        return cls(joined([part.weights for part in parts]), *arrays)
+
+    def taken(self, draws: Array) -> "Maxima":
+        return Maxima(take(self.weights, draws), self.values[draws], self.ceilings[draws], self.symptoms[draws])
 
     @property
     def gaps(self) -> Array:
@@ -91,7 +106,9 @@ class Search:
         def run(batch: Batch) -> Maxima:
             draws, n, c = batch.signs.shape
             keys = batch.keys[:, None] + np.arange(c, dtype=np.uint32)
-            found = self.run(Batch(batch.signs.swapaxes(1, 2).reshape(-1, n), keys.ravel()))
+            found = self.run(
+                Batch(batch.signs.swapaxes(1, 2).reshape(-1, n), keys.ravel(), np.repeat(batch.on_trial, c))
+            )
 
             def split(array: Array) -> Array:
                 return array.reshape(draws, c, *array.shape[1:])
@@ -102,24 +119,39 @@ class Search:
         return Search(f"{self.name}, for each target", run)
 
 
-def best_of(first: Search, *others: Search) -> Search:
-    """A portfolio. A later search must win by more than rounding, so adding one never lowers a value."""
+def best_among(results: Sequence[Maxima]) -> Maxima:
+    """For each draw, the best result. A later one must win by more than rounding, so that it lowers no value."""
+    best = results[0]
+    for found in results[1:]:
+        wins = found.values > best.values + ROUNDING * np.abs(np.nan_to_num(best.values))
+        better = Maxima.joined([best, found]).taken(np.arange(len(wins)) + len(wins) * wins)
+        best = replace(better, ceilings=np.minimum(best.ceilings, found.ceilings))
+    return best
 
-    def run(batch: Batch) -> Maxima:
-        best = first.run(batch)
-        for search in others:
-            found = search.run(batch)
-            wins = found.values > best.values + ROUNDING * np.abs(best.values)
-            draws = np.arange(len(wins))
-            best = Maxima(
-                take(joined([best.weights, found.weights]), np.where(wins, draws + len(draws), draws)),
-                np.where(wins, found.values, best.values),
-                np.minimum(best.ceilings, found.ceilings),
-                np.where(wins[:, None], found.symptoms, best.symptoms),
-            )
-        return best
 
-    return Search(" + ".join(dict.fromkeys(search.name for search in (first, *others))), run)
+def joint_name(searches: Sequence[Search]) -> str:
+    return " + ".join(dict.fromkeys(name for search in searches for name in search.name.split(" + ")))
+
+
+def best_of(*searches: Search) -> Search:
+    """Every search on every draw."""
+    return Search(joint_name(searches), lambda batch: best_among([search.run(batch) for search in searches]))
+
+
+class Ascent(NamedTuple):
+    """What a class knows about how a problem of its own is best climbed."""
+
+    starts: int
+    steps: int
+    """Those of a race, at the default effort."""
+    cautious: bool = False
+    """Short steps, unless the objective is positively homogeneous in most parameters."""
+    rugged: bool = True
+    """Whether a race alone may fall short, so that a portfolio of methods is needed."""
+    fits: bool = True
+    """Whether its outputs can come near to the signs, so that a least-squares fit to them makes a good start."""
+    rarely_wins: bool = False
+    """Whether it is a challenger, which is seldom run past the trial draws."""
 
 
 class Subsolvers(Protocol):
@@ -127,11 +159,12 @@ class Subsolvers(Protocol):
     def effort(self) -> float:
         """The multiple of the default work that the caller asked for."""
 
+    @property
+    def is_check(self) -> bool:
+        """Whether this is the check of another search, which must take no short cut that is not proved."""
+
     def neuron(self, x: Array, *, one_sided: bool = False) -> Search:
         """Maximise sign · Σ εᵢ relu(v·xᵢ) over ‖v‖ ≤ 1 and sign = ±1 (+1 if ``one_sided``), for ‖xᵢ‖ ≤ 1."""
 
-    def ascend(self, problem: Problem, *, starts: int, steps: int, cautious: bool = False) -> Search:
-        """Gradient ascent on any problem, with this many starts and steps at the default effort.
-
-        Ask for ``cautious`` steps unless the objective is positively homogeneous in most parameters.
-        """
+    def ascend(self, problem: Problem, how: Ascent) -> Search:
+        """Climb any problem."""

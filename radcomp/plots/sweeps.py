@@ -172,6 +172,8 @@ class Chart:
             marker += "-"
         (line,) = self.ax.plot(x, estimates(rows), marker, color=colour, lw=2, ms=5, zorder=4, gid="estimate")
         kind = style.estimate_label(exact=bool(flags(rows, "exact").all()))
+        if self.frame.attrs.get("searched"):
+            kind += f":\n{self.frame.attrs['searched']}"
         return line, f"{kind},\n{label}" if self.several else kind
 
     def legend_entries(self, lines: list[Entry]) -> list[Entry]:

@@ -5,6 +5,8 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from radcomp.bounds import Bound, Bounds
 from radcomp.classes.base import FunctionClass
 from radcomp.core.arrays import Array
@@ -19,6 +21,8 @@ FAR_AHEAD = 0.1
 OFTEN_AHEAD = 0.25
 OFTEN_FLAT = 0.5
 """The shares of the draws above which a lucky start, or a search with no gradient, is reported."""
+WORRYING_GAIN = 0.02
+"""A check that gains more than this share shows that the search is weak."""
 SUMMARY = ("estimate", "estimate_stderr", "mean", "stderr", "lower", "upper")
 
 
@@ -142,6 +146,21 @@ class Bracket:
         return judged
 
     @property
+    def search_gain(self) -> float | None:
+        """The share that a much stronger search, by other methods, gained on a few of the draws.
+
+        It is evidence of how much the search misses, and no bound. It is None if no draw was checked, as when every
+        value is exact, and infinity if only the stronger search found anything.
+        """
+        checks = self.record.draws.checks[self.record.draws.checked]
+        if not len(checks):
+            return None
+        own, best = checks[:, 0].sum(), checks.max(1).sum()
+        if best <= own + limits.ROUNDING * np.abs(self.record.draws.baselines).max():
+            return 0.0
+        return float(best / own - 1) if own > 0 else math.inf
+
+    @property
     def diagnostics(self) -> tuple[str, ...]:
         """Signs that the search or the sampling is unfinished. ``lower`` is valid all the same."""
         symptoms = self.record.draws.symptoms[~self.record.draws.exact]
@@ -151,12 +170,20 @@ class Bracket:
         if non_finite:
             found.append(f"In {non_finite:.0%} of the draws the search met non-finite outputs or gradients.")
         if flat > OFTEN_FLAT and self.upper > 0:
-            found.append(f"In {flat:.0%} of the draws all gradients were zero, so only the starting points were tried.")
+            found.append(f"In {flat:.0%} of the draws all gradients were zero, so the search could only sample.")
         if gain > STILL_GAINING:
             found.append(f"The search was still improving ({gain:.1%} in its last steps); raise the effort.")
         if ahead > OFTEN_AHEAD:
             found.append(f"In {ahead:.0%} of the draws one start was far ahead of the rest; raise the effort.")
+        if (self.search_gain or 0) > WORRYING_GAIN:
+            more = f"{self.search_gain:.1%} more" if self.search_gain != math.inf else "what this one missed"
+            found.append(
+                f"A stronger search found {more} on the draws that it checked, so the estimate is probably too low; "
+                "raise the effort."
+            )
         rtol = self.record.job.rtol
         if rtol and not limits.meets_rtol(self.record):
-            found.append(f"The limit is not within {rtol:.3g} of the mean after {self.draws} draws; allow more draws.")
+            found.append(
+                f"The limit is not within {rtol:.3g} of the estimate after {self.draws} draws; allow more draws."
+            )
         return tuple(found)

@@ -9,11 +9,12 @@ from radcomp.adapters.stored_model import StoredModel
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.embedding import Embedding
 from radcomp.classes.finite import Finite
-from radcomp.classes.fnn import FNN
+from radcomp.classes.fnn import DEEPEST_CHECK, FNN
 from radcomp.classes.headed import Headed
 from radcomp.classes.hypernetwork import Hypernetwork
 from radcomp.classes.kernel import Kernel
 from radcomp.classes.losses import Loss, RankingLoss
+from radcomp.classes.nesting import DEEPEST, SHALLOW
 from radcomp.classes.projection import Projection
 from radcomp.classes.transformer import Transformer
 from radcomp.core.arrays import Array, row_norms
@@ -83,7 +84,13 @@ def _network_notes(net: FNN) -> list[str]:
         found.append(f"{which} cannot matter here: one neuron attains the supremum.")
     if net.plain and net.depth > 2:
         found.append(
-            "The search uses the first 1 + effort layers, as more rarely help; the upper bounds cover them all."
+            f"The search uses the first 1 + effort layers, as more rarely help, and its check up to {DEEPEST_CHECK}; "
+            "the upper bounds cover them all."
+        )
+    elif net.depth > DEEPEST:
+        found.append(
+            f"The search uses the first {SHALLOW} layers, and its check the first {DEEPEST}; the others pass their "
+            "outputs on."
         )
     return found
 

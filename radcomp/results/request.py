@@ -109,7 +109,7 @@ def estimate(
         seed: Draw i's signs and starting points depend only on this and on i.
         confidence: The level at which ``lower`` and ``upper`` each hold.
         signs: Your own signs, (draws, n) or (draws, n, c). The limits assume they are independent and uniform.
-        rtol: Draw until ``lower`` is within this share of the mean.
+        rtol: Draw until ``lower`` is within this share of the estimate.
         exhaustive: Whether to go through all sign vectors. By default, yes if there are no more than ``draws``.
         effort: A multiple of the default search's work.
         solver: "auto"; "exact" to refuse anything less; "search" to skip the exact methods for ReLU layers; or a

@@ -30,6 +30,15 @@ def _meanings(est: Bracket) -> tuple[str, str, str]:
     return mean, lower, limit if math.isfinite(est.upper) else "none is known, so this is a lower limit only"
 
 
+def _check(est: Bracket) -> list[tuple[str, str, str]]:
+    """The row for the search's own check, if it had one."""
+    if est.search_gain is None:
+        return []
+    count = est.record.draws.checked.sum()
+    gain = f"{est.search_gain:+.1%}" if math.isfinite(est.search_gain) else "+∞"
+    return [("search check", gain, f"evidence, not a bound: a stronger search's gain on {count} of the draws")]
+
+
 def _summary(est: Bracket, total_rows: int | None) -> Table:
     n = len(est.x)
     mean, lower, upper = _meanings(est)
@@ -39,6 +48,7 @@ def _summary(est: Bracket, total_rows: int | None) -> Table:
         [
             ("estimate", number(est.estimate), mean),
             ("standard error", number(est.estimate_stderr), "of that mean"),
+            *_check(est),
             ("lower", number(est.lower), lower),
             ("upper", number(est.upper), upper),
             ("upper ÷ lower", ratio(est.upper, est.lower), "the width of the bracket"),
@@ -85,6 +95,8 @@ def as_json(est: Bracket) -> dict[str, Any]:
         "facts": {symbol: value for symbol, value, _ in facts(est.function_class, est.x)},
         **{name: getattr(est.record.job, name) for name in ("seed", "gaussian", "absolute", "confidence", "effort")},
         **{name: getattr(est, name) for name in ("draws", "exact", "exhaustive", "solver", "diagnostics")},
+        "search_gain": est.search_gain,
+        "checked_draws": int(est.record.draws.checked.sum()),
         **{name: getattr(est, name) for name in SUMMARY},
         "notes": _notes(est),
         "bounds": [asdict(bound) for bound in est.bounds],

@@ -1,91 +1,29 @@
 """The one loop: draw signs, search, evaluate in float64, a chunk of draws at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from radcomp.classes.base import searchable
-from radcomp.core.arrays import Array, power_of_two
+from radcomp.core.arrays import power_of_two
 from radcomp.core.errors import InputError
-from radcomp.core.search import Batch, Symptom
-from radcomp.core.signs import start_keys
+from radcomp.core.problem import Weights
 from radcomp.core.sizes import check_memory
 from radcomp.runs.job import Job
 from radcomp.runs.limits import meets_rtol
 from radcomp.runs.record import Draws, Record
-from radcomp.solvers.choice import choose_solver
-from radcomp.solvers.evaluate import Evaluator
+from radcomp.runs.worker import Worker
 from radcomp.solvers.lanes import chunk_size, narrower
-from radcomp.solvers.random import compiled_cipher
 
 Progress = Callable[[int, int], None]
 MOST_HALVINGS = 12
 """Enough to bring the largest chunk of a device down to one draw."""
-RESOLUTION = 1e-6
-"""Outputs that differ from f₀'s by less than this share are lost in its rounding, so no ceiling is trusted."""
 GAUSSIAN_BYTES = 32
 """The memory for one normal number, which is made from several float64 temporaries. A sign takes one byte."""
 FEWEST_BETWEEN_LOOKS = 32
 LOOK_GROWTH = 0.25
 """``rtol`` is tested again after so many draws, or about this share more, so the tests cost little."""
-
-
-class Worker:
-    """A job with the work that all its draws share already done."""
-
-    def __init__(self, job: Job) -> None:
-        function_class = searchable(job.function_class)
-        x = job.data
-        scaled = function_class.scaled(x)
-        self.job = job
-        self.factors, self.unit = scaled.factors, scaled.unit
-        self.evaluate = Evaluator(function_class.forward(x))
-        self.baseline = function_class.baseline(x)
-        offset = np.abs(self.baseline).max()
-        self.resolvable = offset == 0 or not 0 < np.max(function_class.output_bounds(x)) < RESOLUTION * offset
-        self.member = function_class.member(x)
-        self.search = choose_solver(job.solver, job.effort).prepare(scaled.function_class, scaled.x)
-
-    def _signed(self, signs: Array, keys: Array) -> Draws:
-        """The suprema for these signs, without the absolute value."""
-        found = self.search.run(Batch(signs, keys))
-        weights = {name: array * self.factors.get(name, 1.0) for name, array in found.weights.items()}
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = self.evaluate(weights, signs)
-        finite = np.isfinite(values)
-        symptoms = found.symptoms.copy()
-        symptoms[~finite, Symptom.NON_FINITE] = 1
-
-        # A draw whose search failed, or did worse than f₀, falls back on f₀.
-        baselines = np.zeros(len(signs))
-        if np.any(self.baseline):
-            baselines = (signs * self.baseline).reshape(len(signs), -1).mean(1)
-        failed = ~finite | (values < baselines)
-        values = np.where(failed, baselines, values)
-        for name, array in weights.items():
-            array[failed] = self.member.get(name, 0)
-
-        certified = np.isfinite(found.gaps) & finite & self.resolvable
-        ceilings = np.full(len(signs), np.inf)
-        ceilings[certified] = values[certified] + found.gaps[certified] * self.unit / self.job.size
-        return Draws(values, baselines, ceilings, symptoms, weights, self.search.name)
-
-    def solve(self, numbers: Array) -> Draws:
-        """The finished draws with these ``numbers``."""
-        job = self.job
-        signs = job.signs(numbers, compiled_cipher)
-        keys = start_keys(job.seed, numbers)
-        draws = self._signed(signs, keys)
-        if job.absolute and not job.function_class.symmetric:
-            both = Draws.joined([draws, self._signed(-signs, keys)])
-            side = both.values.reshape(2, -1).argmax(0)
-            better = both.taken(np.arange(len(draws)) + len(draws) * side)
-            ceilings = both.ceilings.reshape(2, -1).max(0)
-            draws = replace(better, baselines=np.zeros(len(draws)), ceilings=ceilings)
-        return draws
 
 
 def run(
@@ -94,15 +32,17 @@ def run(
     earlier: Sequence[Draws] = (),
     *,
     fixed: bool = True,
+    carried: Sequence[Weights] = (),
     chunk: int | None = None,
     keep: Callable[[Draws], None] | None = None,
     progress: Progress | None = None,
 ) -> Record:
     """Continue from the ``earlier`` draws until there are ``total``, or until the job's ``rtol`` is met.
 
-    Each finished chunk is handed to ``keep``.
+    Each finished chunk is handed to ``keep``. Each of the ``carried`` has weights for every draw, from a class
+    that may lie inside this one.
     """
-    worker = Worker(job)
+    worker = Worker(job, carried)
     bytes_per_sign = GAUSSIAN_BYTES if job.gaussian else 1
     chunk = min(chunk or chunk_size(job.size * bytes_per_sign), total)
     parts = list(earlier)

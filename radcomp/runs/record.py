@@ -22,6 +22,8 @@ class Draws:
     ceilings: Array
     """Each supremum is proved to be at most this; infinity where nothing is known."""
     symptoms: Array
+    checks: Array
+    """(draws, 2): the excess that the search found, and that a stronger one did; NaN for a draw with no check."""
     weights: Weights
     solver: str
 
@@ -41,6 +43,11 @@ class Draws:
     def exact(self) -> Array:
         """Whether each value meets its ceiling, and so is the supremum."""
         return self.ceilings <= self.values
+
+    @property
+    def checked(self) -> Array:
+        """Whether a stronger search was run on each draw."""
+        return ~np.isnan(self.checks[:, 0])
 
     @property
     def excess(self) -> Array:

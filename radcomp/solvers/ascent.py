@@ -5,11 +5,13 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from radcomp.core.problem import Problem
-from radcomp.core.search import Search
-from radcomp.solvers.program import Operands, Program, compiled_search
+from radcomp.core.search import Ascent, Search
+from radcomp.solvers.lanes import CPU_LANE_DRAWS
+from radcomp.solvers.program import Operands, Program, Staged, compiled_search
 from radcomp.solvers.race import JaxWeights, Moment, Outcome, Probe, RacePlan, race
 
+TRIAL_LANE = 2
+"""For a search that mostly runs on the trial draws alone."""
 GROWTH = 32.0
 """How much a radius that begins small grows during the race. The last step tries the full radius."""
 LEAST_SQUARE = 1e-30
@@ -45,6 +47,7 @@ def _climb(
         head_gradient = operands.total(partial(jax.grad(objective, 1), point, heads), signs)
         best_heads = program.feasible.align(head_gradient)
         value, gradient = operands.total(partial(jax.value_and_grad(objective), point, best_heads), signs)
+        gradient = {name: jnp.where(jnp.isfinite(a), a, 0) for name, a in gradient.items()}
         return Probe(value, program.feasible.direction(gradient), point | best_heads)
 
     def probe(point: JaxWeights, moment: Moment, final: bool) -> Probe:
@@ -56,6 +59,8 @@ def _climb(
     return race(free, probe, program.feasible.project, plan)
 
 
-def ascent_search(problem: Problem, starts: int, steps: int, effort: float, cautious: bool) -> Search:
-    plan = RacePlan.of(starts, steps, effort, problem.rows, cautious)
-    return compiled_search("normalised ascent", problem, plan.starts, _climb, plan)
+def ascent_search(staged: Staged, rows: int, how: Ascent, effort: float) -> Search:
+    plan = RacePlan.of(how.starts, how.steps, effort, rows, how.cautious)
+    return compiled_search(
+        "normalised ascent", staged, plan.starts, _climb, plan, most=TRIAL_LANE if how.rarely_wins else CPU_LANE_DRAWS
+    )

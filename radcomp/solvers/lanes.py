@@ -1,21 +1,21 @@
 """Run a compiled search over any number of draws, a fixed number (a lane) at a time on each device."""
 
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from radcomp.core.arrays import pad_to, power_of_two
+from radcomp.core.arrays import Array, pad_to, power_of_two
 from radcomp.core.forks import check_not_forked
 from radcomp.core.machine import cores
-from radcomp.core.search import Batch
 
+T = TypeVar("T")
 _halvings = ContextVar("halvings", default=0)
 EVERYWHERE, BY_DRAW = PartitionSpec(), PartitionSpec("draws")
 MOST_WORKERS = 8
@@ -32,10 +32,10 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def lane_size(numbers_per_draw: int) -> int:
+def lane_size(numbers_per_draw: int, cpu_room: int = CPU_LANE_NUMBERS) -> int:
     """How many draws one call searches. It depends on the problem alone, so the number of draws never compiles."""
     if on_cpu():
-        return power_of_two(CPU_LANE_NUMBERS / numbers_per_draw, CPU_LANE_DRAWS)
+        return power_of_two(cpu_room / numbers_per_draw, CPU_LANE_DRAWS)
     return power_of_two(DEVICE_LANE_NUMBERS / numbers_per_draw, DEVICE_LANE_DRAWS)
 
 
@@ -67,6 +67,16 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers(), "radcomp")
 
 
+def alongside(task: Callable[[], T]) -> Callable[[], T]:
+    """Begin ``task`` in a thread of its own, where lanes run side by side. Calling the result gives its value."""
+    if workers() == 1 or _halvings.get():
+        return task
+    thread = ThreadPoolExecutor(1, "radcomp")
+    future = thread.submit(copy_context().run, task)
+    thread.shutdown(wait=False)
+    return future.result
+
+
 @cache
 def _sharding(spec: PartitionSpec) -> NamedSharding:
     return NamedSharding(Mesh(np.array(jax.devices()), ("draws",)), spec)
@@ -77,30 +87,47 @@ def place(tree: Any, spec: PartitionSpec = EVERYWHERE) -> Any:
     check_not_forked()
     if jax.device_count() == 1:
         return jax.device_put(tree)
-    arrays = jax.tree.map(np.asarray, tree)
-    return jax.tree.map(lambda a: jax.make_array_from_callback(a.shape, _sharding(spec), a.__getitem__), arrays)
+
+    def placed(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array):
+            return leaf
+        return jax.make_array_from_callback(np.shape(leaf), _sharding(spec), np.asarray(leaf).__getitem__)
+
+    return jax.tree.map(placed, tree)
+
+
+@cache
+def _compiler_options() -> dict[str, Any]:
+    """XLA's older CPU emitters compile these programs in two thirds of the time. A race runs as fast with them."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:  # a release of XLA that has dropped the option
+        return {}
+    return options
 
 
 @lru_cache(maxsize=CACHED_PROGRAMS)
-def _compiled(search: Callable[..., Any], structure: tuple[Hashable, ...]) -> Callable[..., Any]:
+def _compiled(search: Callable[..., Any], structure: tuple[Hashable, ...], long: bool) -> Callable[..., Any]:
     """Each device searches its own lane with no communication; only the results are gathered."""
     function = partial(search, *structure)
+    options = _compiler_options() if on_cpu() and not long else {}
     if jax.device_count() == 1:
-        return jax.jit(function)
+        return jax.jit(function, compiler_options=options)
     mesh = _sharding(BY_DRAW).mesh
     specs = (EVERYWHERE, BY_DRAW, BY_DRAW)
     each = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_DRAW, check_vma=False)
-    return jax.jit(each, out_shardings=_sharding(EVERYWHERE))
+    return jax.jit(each, out_shardings=_sharding(EVERYWHERE), compiler_options=options)
 
 
 @lru_cache(maxsize=CACHED_PROGRAMS)
-def _compile_ahead(program: Any, tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> None:
+def _compile_ahead(program: Any, tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> Future[Any]:
     """Fill JAX's cache in the background. An error there comes up again in the real call."""
-    _pool().submit(lambda: program.lower(*jax.tree.unflatten(tree, shapes)).compile())
+    return _pool().submit(lambda: program.lower(*jax.tree.unflatten(tree, shapes)).compile())
 
 
 class Lanes:
-    """``search(*structure, data, signs, keys)`` for batches of any size. Only ``structure`` and shapes compile."""
+    """``search(*structure, data, signs, extra)`` for batches of any size. Only ``structure`` and shapes compile."""
 
     def __init__(
         self,
@@ -111,32 +138,48 @@ class Lanes:
         size: int,
         shape: tuple[int, ...],
         alone: bool = False,
+        extra: Any = None,
+        room: int = CPU_LANE_NUMBERS,
+        most: int = CPU_LANE_DRAWS,
+        long: bool = False,
     ) -> None:
         """``shape`` is that of one draw's padded signs, and ``size`` the numbers that its search needs at once.
 
-        ``alone`` keeps lanes from running side by side.
+        ``alone`` keeps lanes from running side by side. ``extra`` is an example of what each draw has beside its signs,
+        by default a key. On a CPU, a lane holds ``room`` numbers and ``most`` draws.
+        A search that runs ``long`` is compiled for speed, and any other to compile quickly.
         """
-        self.program = _compiled(search, structure)
         self.data = place(data)
-        self.lane = lane_size(size)
+        self.program = _compiled(search, structure, long)
+        self.lane = min(lane_size(size, room), most) if on_cpu() else lane_size(size)
         self.shape = shape
         self.side_by_side = workers() > 1 and not alone
+        self.compiling: list[Future[Any]] = []
         if self.side_by_side:  # so that the searches of a portfolio compile at the same time
-            arguments = (self.data, np.empty((self.lane, *shape), np.float32), np.empty(self.lane, np.uint32))
+            example = (np.empty(shape, np.float32), np.uint32(0) if extra is None else extra)
+            lane = jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.lane, *a.shape), a.dtype), example)
+            arguments = (self.data, *lane)
             leaves, tree = jax.tree.flatten(arguments)
-            _compile_ahead(self.program, tree, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
+            shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves)
+            self.compiling = [_compile_ahead(self.program, tree, shapes)]
 
-    def __call__(self, batch: Batch) -> Any:
+    def load(self, data: Any) -> None:
+        """Replace the data by other data of the same shapes."""
+        self.data = place(data)
+
+    def __call__(self, signs: Array, extra: Any) -> Any:
         """The results as NumPy arrays. Missing draws and rows are filled with zero signs."""
-        draws = len(batch.keys)
+        wait(self.compiling)
+        draws = len(signs)
         width = max(self.lane >> _halvings.get(), 1) * jax.device_count()
 
         def run(start: int) -> Any:
-            signs = pad_to(batch.signs[start : start + width], (width, *self.shape), np.float32)
-            keys = pad_to(batch.keys[start : start + width], (width,))
-            return jax.device_get(self.program(self.data, *place((signs, keys), BY_DRAW)))
+            lane = slice(start, start + width)
+            own_signs = pad_to(signs[lane], (width, *self.shape), np.float32)
+            own_extra = jax.tree.map(lambda a: pad_to(a[lane], (width, *a.shape[1:])), extra)
+            return jax.device_get(self.program(self.data, *place((own_signs, own_extra), BY_DRAW)))
 
-        side_by_side = self.side_by_side and not _halvings.get()
+        side_by_side = self.side_by_side and draws > width and not _halvings.get()
         each = _pool().map if side_by_side else map
         results = list(each(run, range(0, draws, width)))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:draws], *results)

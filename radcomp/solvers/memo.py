@@ -9,7 +9,7 @@ import numpy as np
 from radcomp.classes.base import Searchable
 from radcomp.core.arrays import Array
 from radcomp.core.search import Batch, Maxima, Search
-from radcomp.solvers.auto import Solver
+from radcomp.solvers.auto import Prepared, Solver
 
 
 def _digest(*arrays: Array) -> tuple[Hashable, ...]:
@@ -21,10 +21,7 @@ class Memo:
     solver: Solver
     known: dict[Hashable, Maxima] = field(default_factory=dict)
 
-    def prepare(self, function_class: Searchable, x: Array) -> Search:
-        search = self.solver.prepare(function_class, x)
-        problem = (function_class, _digest(x))
-
+    def _remembering(self, search: Search, problem: Hashable) -> Search:
         def run(batch: Batch) -> Maxima:
             key = (problem, _digest(*batch))
             if key not in self.known:
@@ -32,3 +29,8 @@ class Memo:
             return self.known[key]
 
         return Search(search.name, run)
+
+    def prepare(self, function_class: Searchable, x: Array) -> Prepared:
+        prepared, problem = self.solver.prepare(function_class, x), (function_class, _digest(x))
+        check = prepared.check and self._remembering(prepared.check, (problem, "check"))
+        return prepared._replace(search=self._remembering(prepared.search, problem), check=check)

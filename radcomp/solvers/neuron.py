@@ -27,7 +27,7 @@ PRODUCTS = ("float32", "bfloat16", "fused")
 """How the early stages may multiply: the choices for RADCOMP_STEP."""
 WIDEST_FUSED = 256
 """Past this many features, XLA's own products are the faster."""
-STARTS, STEPS = 32, 34
+STARTS, STEPS = 16, 32
 ISOTROPIC_EVERY = 4
 """One start in so many gives weak directions their chance. The rest lean toward the data's main directions."""
 LEAST_VARIANCE = 1e-20
@@ -122,14 +122,14 @@ def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
     def run(batch: Batch) -> Maxima:
         nonlocal lanes, product
         try:
-            outcome = lanes(batch)
+            outcome = lanes(batch.signs, batch.keys)
         except Exception as error:
             if product != "fused":
                 raise
             warnings.warn(f"the fused kernel is unavailable ({error}); using plain XLA.", RuntimeWarning, stacklevel=1)
             product = "bfloat16"
             lanes = Lanes(_search, (plan, product), lanes.data, size=size, shape=lanes.shape)
-            outcome = lanes(batch)
+            outcome = lanes(batch.signs, batch.keys)
         v, sign = (outcome.weights[name].astype(np.float64) for name in ("v", "sign"))
         return maxima(outcome, {"v": EUCLIDEAN.align(v[:, :d], 1), "sign": sign})
 

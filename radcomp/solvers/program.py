@@ -13,10 +13,10 @@ import numpy as np
 
 from radcomp.core.arrays import Array, ArrayT, ceil_div
 from radcomp.core.errors import InputError
-from radcomp.core.problem import Block, FeasibleSet, Network, Problem, Rectifier, relu
+from radcomp.core.problem import Block, FeasibleSet, Network, Problem, Rectifier, Weights, relu
 from radcomp.core.search import Batch, Maxima, Search
 from radcomp.core.sizes import check_memory
-from radcomp.solvers.lanes import CACHED_PROGRAMS, Lanes, workers
+from radcomp.solvers.lanes import CACHED_PROGRAMS, Lanes, place, workers
 from radcomp.solvers.race import JaxWeights, Outcome, maxima
 from radcomp.solvers.random import noise
 
@@ -86,11 +86,21 @@ class Program:
         return jnp.sum(signs * self.outputs(point, operands, rectifier))
 
 
+def _calls_out(trace: Any) -> bool:
+    """Batched LAPACK calls from two threads can deadlock JAX's pool, and a user's callback may not be thread-safe."""
+    linear_algebra = {value for value in vars(jax.lax.linalg).values() if isinstance(value, jax.extend.core.Primitive)}
+    for equation in trace.eqns:
+        name = equation.primitive.name
+        if equation.primitive in linear_algebra or any(word in name for word in ("callback", "ffi", "custom_vjp")):
+            return True
+    return any(map(_calls_out, jax.extend.core.subjaxprs(trace)))
+
+
 @lru_cache(maxsize=CACHED_PROGRAMS)
 def _footprint(
     program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]
-) -> tuple[int, tuple[int, ...]]:
-    """How many numbers one forward pass makes, and the shape of its outputs."""
+) -> tuple[int, tuple[int, ...], bool]:
+    """How many numbers one forward pass makes, the shape of its outputs, and whether it calls out of XLA."""
     point = {name: jax.ShapeDtypeStruct(block.shape, np.float32) for name, block in program.feasible.blocks}
     trace = jax.make_jaxpr(program.outputs)(point, jax.tree.unflatten(structure, shapes)).jaxpr
     moving = set(trace.invars[: len(point)])
@@ -99,7 +109,7 @@ def _footprint(
         if any(isinstance(var, jax.extend.core.Var) and var in moving for var in equation.invars):
             moving.update(equation.outvars)
             total += sum(getattr(var.aval, "size", 0) for var in equation.outvars)
-    return total, trace.outvars[0].aval.shape
+    return total, trace.outvars[0].aval.shape, _calls_out(trace)
 
 
 def _single(operand: Array | float) -> Array:
@@ -128,37 +138,58 @@ def _first_share(block: Block) -> float:
     return min(block.first_radius or np.inf, block.radius) / (block.radius or 1)
 
 
+class Staged:
+    """A problem as its compiled searches take it: a program, and its operands in float32."""
+
+    def __init__(self, problem: Problem) -> None:
+        layout = dict(problem.feasible.blocks)
+        if not layout:
+            raise InputError("every parameter is fixed, so the class is one function; give some parameter a radius.")
+        self.program = Program(problem.network, problem.feasible)
+        self.centres = {name: block.centre for name, block in problem.layout.items() if block.centre is not None}
+        self.radii = {name: float(block.radius) for name, block in layout.items()}
+        self.parameters = sum(math.prod(block.shape) for block in layout.values())
+        shares = {name: _first_share(block) for name, block in layout.items()}
+        inputs = problem.inputs
+        blocks = None
+        if problem.splits_by_rows and problem.rows > MANY_ROWS:
+            blocks = _in_blocks(inputs["x"])
+            inputs = inputs | {"x": blocks[0]}
+        self.operands = Operands(*jax.tree.map(_single, (inputs, self.radii, self.centres, shares, blocks)))
+        leaves, structure = jax.tree.flatten(self.operands)
+        shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves)
+        self.footprint, shape, self.calls_out = _footprint(self.program, structure, shapes)
+        self.shape = shape if blocks is None else (len(blocks) * BLOCK, *shape[1:])
+        self.operands = place(self.operands)  # once, for all the searches of this problem
+
+    def lanes(
+        self, kernel: Callable[..., Any], how: tuple[Hashable, ...], data: Any, size: int, **options: Any
+    ) -> Lanes:
+        """``kernel(*how, program, data, signs, extra)``, which needs ``size`` numbers for each draw."""
+        needed = FLOAT32_BYTES * size * workers()
+        check_memory("the search for one draw", needed, "use fewer rows, narrower layers or less effort")
+        return Lanes(kernel, (*how, self.program), data, size=size, shape=self.shape, alone=self.calls_out, **options)
+
+    def weights(self, point: Weights) -> Weights:
+        """The movable weights for a float32 point, which is made feasible in float64."""
+        finite = {name: np.where(np.isfinite(a), a, 0).astype(np.float64) for name, a in point.items()}
+        placed = _placed(self.program.feasible.shrink(finite), self.radii, self.centres)
+        return {name: placed[name] for name in self.radii}
+
+    def point(self, weights: Weights) -> Weights:
+        return {name: (a - self.centres.get(name, 0)) / (self.radii[name] or 1) for name, a in weights.items()}
+
+
 def compiled_search(
-    name: str, problem: Problem, starts: int, climb: Callable[..., Outcome[jax.Array]], how: Hashable
+    name: str, staged: Staged, starts: int, climb: Callable[..., Outcome[jax.Array]], how: Hashable, **options: Any
 ) -> Search:
-    """A search by ``climb(how, program, operands, signs, keys)``. Its float32 points are made feasible in float64."""
-    centres = {key: block.centre for key, block in problem.layout.items() if block.centre is not None}
-    layout = dict(problem.feasible.blocks)
-    if not layout:
-        raise InputError("every parameter is fixed, so the class is one function; give some parameter a radius.")
-    program = Program(problem.network, problem.feasible)
-    radii = {key: float(block.radius) for key, block in layout.items()}
-    shares = {key: _first_share(block) for key, block in layout.items()}
-    inputs = problem.inputs
-    blocks = None
-    if problem.splits_by_rows and problem.rows > MANY_ROWS:
-        blocks = _in_blocks(inputs["x"])
-        inputs = inputs | {"x": blocks[0]}
-    operands = Operands(*jax.tree.map(_single, (inputs, radii, centres, shares, blocks)))
-    leaves, structure = jax.tree.flatten(operands)
-    footprint, shape = _footprint(program, structure, tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves))
-    if blocks is not None:
-        shape = (len(blocks) * BLOCK, *shape[1:])
-    parameters = sum(math.prod(block.shape) for block in layout.values())
-    size = starts * (footprint + WEIGHT_COPIES * parameters)
-    needed = FLOAT32_BYTES * size * workers()
-    check_memory("the search for one draw", needed, "use fewer rows, narrower layers or less effort")
-    lanes = Lanes(climb, (how, program), operands, size=size, shape=shape, alone=problem.network.foreign)
+    """A search by ``climb(how, program, operands, signs, keys)``."""
+    lanes = staged.lanes(
+        climb, (how,), staged.operands, starts * (staged.footprint + WEIGHT_COPIES * staged.parameters), **options
+    )
 
     def run(batch: Batch) -> Maxima:
-        outcome = lanes(batch)
-        point = {key: np.where(np.isfinite(a), a, 0).astype(np.float64) for key, a in outcome.weights.items()}
-        weights = _placed(program.feasible.shrink(point), radii, centres)
-        return maxima(outcome, {key: weights[key] for key in layout})
+        outcome = lanes(batch.signs, batch.keys)
+        return maxima(outcome, staged.weights(outcome.weights))
 
     return Search(name, run)

@@ -11,9 +11,8 @@ import optax
 from radcomp.classes.base import Parametric, Searchable
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count
-from radcomp.core.search import Search
-from radcomp.solvers.auto import Auto
-from radcomp.solvers.program import Operands, Program, compiled_search
+from radcomp.solvers.auto import Auto, Prepared, check_for
+from radcomp.solvers.program import Operands, Program, Staged, compiled_search
 from radcomp.solvers.race import JaxWeights, Outcome, keep_best, winner
 
 
@@ -46,12 +45,13 @@ class ProjectedAscent:
         check_count("steps", self.steps)
         check_count("starts", self.starts)
 
-    def prepare(self, function_class: Searchable, x: Array) -> Search:
+    def prepare(self, function_class: Searchable, x: Array) -> Prepared:
         """The search for this class on the checked data ``x``, as ``estimate`` asks for it."""
         if not isinstance(function_class, Parametric):  # there is nothing to climb
             return Auto().prepare(function_class, x)
         name = f"projected ascent ({self.starts} × {self.steps} steps)"
-        return compiled_search(name, function_class.problem(x), self.starts, _climb, self)
+        search = compiled_search(name, Staged(function_class.problem(x)), self.starts, _climb, self)
+        return Prepared(search, check_for(function_class, x), improves=False)  # the values must be the optimiser's own
 
 
 def _climb(

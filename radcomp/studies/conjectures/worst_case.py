@@ -16,8 +16,10 @@ from radcomp.data.synthetic import FAMILIES, synthetic
 from radcomp.results.request import BoundFunction, claimed, estimate
 from radcomp.results.result import Estimate
 from radcomp.runs.job import MOST_DRAWS
+from radcomp.solvers.auto import Auto
 from radcomp.solvers.points import point_gradient
 
+STEERING = Auto(checks=False)
 SCOUT_DRAWS = 32
 STEP_DRAWS = 64
 JUDGE_DRAWS = 256
@@ -80,7 +82,9 @@ class DataSearch:
 
     def judged(self, x: Array, origin: str, draws: int = JUDGE_DRAWS) -> Candidate:
         """All candidates meet the same signs, so that their differences are less noisy than their scores."""
-        return self._scored(estimate(self.function_class, x, draws=draws, seed=search_seed(self.seed, 0)), origin)
+        return self._scored(
+            estimate(self.function_class, x, draws=draws, seed=search_seed(self.seed, 0), solver=STEERING), origin
+        )
 
     def families(self, n: int, d: int, tokens: int | None, draws: int) -> list[Candidate]:
         """The families that exist at this size and suit the class, the best first."""
@@ -129,7 +133,9 @@ class DataSearch:
         origin = f"gradient ascent from {start.origin}"
         with contextlib.suppress(InputError):  # the points may leave the domain of the class or of the formula
             for step in range(steps):
-                est = estimate(self.function_class, x, draws=STEP_DRAWS, seed=search_seed(self.seed, step + 1))
+                est = estimate(
+                    self.function_class, x, draws=STEP_DRAWS, seed=search_seed(self.seed, step + 1), solver=STEERING
+                )
                 if est.exhaustive:
                     best = ranked([best, self._scored(est, origin)])[0]
                 direction = self._direction(est)

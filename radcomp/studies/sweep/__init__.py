@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from radcomp.classes.base import FunctionClass
 from radcomp.classes.projection import Projection
 from radcomp.classes.settings import inner
 from radcomp.core.errors import InputError, check_count, check_share
+from radcomp.core.problem import Weights
 from radcomp.results import descriptions
 from radcomp.results.bracket import alarms
 from radcomp.results.request import BoundFunction, planned
@@ -26,10 +28,11 @@ from radcomp.solvers.memo import Memo
 from radcomp.storage import results
 from radcomp.storage.archive import Location, sole_writer
 from radcomp.studies.sweep.growth import Measured, exponents
+from radcomp.studies.sweep.nested import Relay, coverage, size_of
 from radcomp.studies.sweep.points import Cases, Make, grid
 from radcomp.studies.sweep.table import write
 
-SUMMARY = ("mean", "stderr", "lower", "upper", "draws", "exact", "estimate", "estimate_stderr")
+SUMMARY = ("mean", "stderr", "lower", "upper", "draws", "exact", "estimate", "estimate_stderr", "search_gain")
 HELD_FIXED = {
     "separate": "With separate heads each target keeps its own bound Λ as c grows, so the total budget grows with c.",
     "shared": "With a shared head, one vector of norm at most Λ serves all the targets.",
@@ -49,6 +52,8 @@ def _couplings(function_class: FunctionClass) -> Iterator[str]:
 
 def _row(est: Estimate) -> dict[str, Any]:
     row = {name: getattr(est, name) for name in SUMMARY}
+    if row["search_gain"] is None:
+        row["search_gain"] = np.nan
     for bound in est.bounds:
         row |= {
             f"bound:{bound.name}": bound.value,
@@ -58,14 +63,14 @@ def _row(est: Estimate) -> dict[str, Any]:
     return row
 
 
-def _estimate(job: Job, draws: int, memo: Memo, path: Path | None) -> Estimate:
+def _estimate(job: Job, draws: int, memo: Memo, path: Path | None, carried: list[Weights]) -> Estimate:
     """The point from its file if an earlier run finished it, and otherwise by search."""
     if path and path.exists():
         stored = results.read(path)
         if not is_run_of(stored, job) or len(stored.record.draws) != draws:
             raise InputError(f"{path.parents[1]} holds a sweep with other data or settings; choose another folder.")
         return Estimate(replace(stored.record, job=job))
-    est = Estimate(replace(run(replace(job, solver=memo), draws), job=job))
+    est = Estimate(replace(run(replace(job, solver=memo), draws, carried=carried), job=job))
     if path:
         est.save(path, data=job.data.nbytes <= LARGEST_SAVED_DATA)
     return est
@@ -73,7 +78,7 @@ def _estimate(job: Job, draws: int, memo: Memo, path: Path | None) -> Estimate:
 
 def _measured(settings: dict[str, Any], est: Estimate) -> Measured:
     excess = np.array([est.estimate]) if est.exhaustive else est.record.draws.excess
-    return Measured(settings, excess, {bound.name: bound.value for bound in est.bounds})
+    return Measured(settings, excess, {bound.name: bound.value for bound in est.bounds}, coverage(est))
 
 
 def _warnings(settings: dict[str, Any], est: Estimate) -> list[str]:
@@ -97,7 +102,7 @@ def _title(classes: list[FunctionClass]) -> str:
     return repr(classes[0]) if all_alike else type(classes[0]).__name__
 
 
-def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+def _frame(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
     """Where a bound does not apply, it is neither proved nor refuted."""
     frame = pd.DataFrame(rows)
     for column in frame.columns[frame.columns.str.match("proved:|refuted:")]:
@@ -169,25 +174,26 @@ def sweep(
     cases = Cases(make, x, points, seed)
     memo = Memo(choose_solver("auto", effort))
 
-    rows, measured, warnings = [], [], []
+    swept = [name for name in values if len(values[name]) > 1]
+    relay, solved = Relay(points, swept), {}
     with _point_files(out, len(points)) as paths:
-        for i, settings in enumerate(points):
+        for i in sorted(range(len(points)), key=lambda i: size_of(cases.classes[i])):
             asked = Job(*cases.at(i), seed=seed, confidence=level_of_each, effort=effort)
             job, total = planned(asked, draws, bounds)
-            est = _estimate(job, total, memo, paths[i])
-            rows.append(settings | _row(est))
-            measured.append(_measured(settings, est))
-            warnings += _warnings(settings, est)
+            est = _estimate(job, total, memo, paths[i], relay.carried(points[i], job))
+            relay.hand_on(points[i], est)
+            solved[i] = (points[i] | _row(est), _measured(points[i], est), _warnings(points[i], est))
             if progress:
-                progress(i + 1, len(points))
+                progress(len(solved), len(points))
 
-    swept = [name for name in values if len(values[name]) > 1]
+    rows, measured, warnings = zip(*(solved[i] for i in range(len(points))), strict=True)
     frame = _frame(rows)
     frame.attrs = {
         "over": swept,
         "title": _title(cases.classes),
         "confidence": confidence,
-        "notes": warnings + _notes(swept, cases.classes, est),
+        "notes": [*chain.from_iterable(warnings), *_notes(swept, cases.classes, est)],
+        "searched": coverage(est).words,
         "growth": list(exponents(measured, swept, confidence, seed)),
     }
     if out is not None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radcomp.core.arrays import Array
+from radcomp.studies.sweep.nested import Coverage, is_ignored
 
 RESAMPLES = 2000
 """Of the bootstrap: 50 of them lie beyond each end of a 95% interval."""
@@ -19,6 +20,7 @@ class Measured(NamedTuple):
     excess: Array
     """The values less the fixed member's correlation, which has mean 0; one number if the signs were enumerated."""
     bounds: dict[str, float]
+    coverage: Coverage
 
 
 def _slopes(settings: Array, values: Array) -> Array:
@@ -43,12 +45,17 @@ def _fit(line: Sequence[Measured], name: str, confidence: float, seed: int) -> d
     """The exponents in the setting ``name``, among points that differ in nothing else."""
     along = np.array([point.settings[name] for point in line], float)
     tail = (1 - confidence) / 2
-    low, high = np.quantile(_slopes(along, _resampled(line, seed)), [tail, 1 - tail])
+    exponent = low = high = np.nan
+    ignored = is_ignored([point.coverage for point in line])
+    if not ignored:
+        exponent = _slopes(along, np.array([point.excess.mean() for point in line])).item()
+        low, high = np.quantile(_slopes(along, _resampled(line, seed)), [tail, 1 - tail])
     shared = [bound for bound in line[0].bounds if all(bound in point.bounds for point in line)]
     return {
-        "exponent": float(_slopes(along, np.array([point.excess.mean() for point in line]))),
+        "exponent": exponent,
         "low": float(low),
         "high": float(high),
+        "ignored": ignored,
         "bounds": {b: float(_slopes(along, np.array([point.bounds[b] for point in line]))) for b in shared},
     }
 

@@ -21,6 +21,8 @@ def _exponent(value: float) -> str:
 def _growth(fit: dict[str, Any], level: str) -> Table:
     held = "".join(f", {name} = {_setting(value)}" for name, value in fit["held"].items())
     interval = f"{_exponent(fit['low'])} to {_exponent(fit['high'])} ({level} bootstrap over the shared draws)"
+    if fit["ignored"]:
+        interval = "not fitted, as the search does not follow this setting"
     rows = [("estimate", _exponent(fit["exponent"]), interval)]
     rows += [(name, _exponent(exponent), "") for name, exponent in fit["bounds"].items()]
     return Table((f"growth in {fit['setting']}{held}", "exponent", "interval"), rows)

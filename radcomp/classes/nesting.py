@@ -1,0 +1,102 @@
+"""One class inside another: which smaller networks are worth searching, and how a larger class adopts their members."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from radcomp.classes.base import FunctionClass, Parametric, Searchable
+from radcomp.classes.fnn import FNN, NORMS
+from radcomp.classes.losses import Loss
+from radcomp.core.arrays import Array, pad_to
+from radcomp.core.problem import Weights
+from radcomp.core.witness import multiplied
+
+DEEPEST = 8
+"""Past so many layers a network is searched only through its first ones: a signal rarely survives more at random."""
+SHALLOW = 3
+"""How many of them."""
+NARROWER = 4
+"""A network that is more than twice as wide is also searched at this width, where many more starts cost the same."""
+SATURATED, SMALLER = 100, 10
+"""From such norms on, tanh layers are nearly step functions, and are also searched at norms so many times smaller."""
+FEASIBLE = 1 + 1e-12
+
+
+def network_of(function_class: Any) -> FNN | None:
+    """The feedforward network that the class is, or wraps."""
+    if function_class is None or isinstance(function_class, FNN):
+        return function_class
+    return network_of(getattr(function_class, "base", None))
+
+
+def _with_network(function_class: Any, net: FNN) -> Any:
+    if isinstance(function_class, FNN):
+        return net
+    return replace(function_class, base=_with_network(function_class.base, net))
+
+
+def _first_layers(net: FNN, depth: int, width: int) -> FNN:
+    """No wider than ``width``, and with no more outputs than the layers after them can pass on."""
+    widths = [min(each, width) for each in net.widths[:depth]]
+    widths[-1] = min(widths[-1], *net.widths[depth - 1 :])
+    return replace(net, widths=tuple(widths), weight_bound=net.layer_bounds[:depth])
+
+
+def is_reduced(function_class: FunctionClass, x: Array) -> bool:
+    """Whether the class has a reduction of its own, or no network to cut down."""
+    net = network_of(function_class)
+    return net is None or (net.plain and not (isinstance(function_class, Loss) and not function_class.is_linear(x)))
+
+
+def stand_ins(function_class: Searchable, x: Array, *, is_check: bool) -> list[Searchable]:
+    """The classes to search for this one: itself unless it is too deep, then any smaller ones that may do better."""
+    net = network_of(function_class)
+    if net is None or is_reduced(function_class, x):
+        return [function_class]
+    nets = [net]
+    if net.depth > DEEPEST:
+        nets = [_first_layers(net, DEEPEST if is_check else SHALLOW, max(net.widths))]
+    if net.depth > 2:  # each layer that passes a neuron on leaks again
+        nets.append(replace(_first_layers(net, 1, 1), leak=net.leak**net.depth))
+        nets += [] if net.sigma.homogeneous else [_first_layers(net, 2, max(net.widths))]
+    if net.activation == "tanh" and min(net.layer_bounds) >= SATURATED and net.depth <= DEEPEST:
+        nets.append(replace(net, weight_bound=tuple(bound / SMALLER for bound in net.layer_bounds)))
+    if max(net.widths[:-1] if net.ends_in_one_neuron else net.widths, default=0) > 2 * NARROWER:
+        nets.append(_first_layers(net, min(net.depth, SHALLOW), NARROWER))
+    return [_with_network(function_class, each) for each in dict.fromkeys(nets)]
+
+
+def deepened(function_class: Searchable, weights: Weights) -> Iterator[Weights]:
+    """A shallower network's weights with layers added that pass its features on: as large as they may be, and as 1."""
+    net = network_of(function_class)
+    present = 0 if net is None else sum(f"W_{i}" in weights for i in range(1, net.depth + 1))
+    if net is None or present in (0, net.depth):
+        yield weights
+        return
+    *batch, features, _ = weights[f"W_{present}"].shape
+    identity = np.eye(features, net.bias + features, net.bias)
+    largest = np.array(net.layer_bounds[present:]) / NORMS[net.norm].size(identity, 2).max()
+    for gains in (largest, np.minimum(largest, 1)) if largest.max() > 1 else (largest,):
+        added = {f"W_{i}": gain * identity for i, gain in enumerate(gains, present + 1)}
+        yield weights | {name: np.tile(layer, (*batch, 1, 1)) for name, layer in added.items()}
+
+
+def members(function_class: Parametric, x: Array, weights: Weights) -> Array:
+    """For each draw, whether compact ``weights`` from some other class lie in this one."""
+    blocks, corners = dict(function_class.problem(x).feasible.blocks), multiplied(weights)
+    inside = np.ones(len(next(iter(weights.values()))), bool)
+    if corners.keys() != blocks.keys():
+        return ~inside
+    for name, block in blocks.items():
+        array = corners[name]
+        shape = array.shape[1:]
+        if len(shape) != len(block.shape) or shape[: block.stacked] != block.shape[: block.stacked]:
+            return ~inside
+        if any(size > most for size, most in zip(shape, block.shape, strict=True)):
+            return ~inside
+        if block.centre is not None:
+            array = pad_to(array, (len(array), *block.shape)) - block.centre
+        inside &= block.ball.size(array, block.rank).reshape(len(array), -1).max(1) <= FEASIBLE * block.radius
+    return inside

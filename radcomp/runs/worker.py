@@ -1,0 +1,139 @@
+"""From the numbers of some draws to their finished values: search, evaluate in float64, and check a few."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from radcomp.classes.base import Parametric, searchable
+from radcomp.classes.nesting import deepened, members
+from radcomp.core.arrays import Array
+from radcomp.core.problem import Weights
+from radcomp.core.search import Batch, Search, Symptom
+from radcomp.core.signs import start_keys
+from radcomp.core.witness import joined, take
+from radcomp.runs.job import Job
+from radcomp.runs.record import Draws
+from radcomp.solvers.choice import choose_solver
+from radcomp.solvers.evaluate import Evaluator
+from radcomp.solvers.lanes import alongside
+from radcomp.solvers.random import compiled_cipher
+
+RESOLUTION = 1e-6
+"""Outputs that differ from f₀'s by less than this share are lost in its rounding, so no ceiling is trusted."""
+TRIAL = (0, 1, 2, 3)
+"""The draws on which every method is tried."""
+SCATTER = 0x9E3779B1
+"""An odd multiplier that spreads the first numbers over an enumeration, whose first sign vectors are nearly alike."""
+
+
+def _improved(draws: Draws, places: Array, values: Array, weights: Weights) -> Draws:
+    """The draws, with other witnesses at these ``places`` wherever those are better."""
+    wins = values > draws.values[places]
+    if not wins.any():
+        return draws
+    source = np.arange(len(draws))
+    source[places[wins]] = len(draws) + np.flatnonzero(wins)
+    best = np.concatenate([draws.values, values])[source]
+    witnesses = take(joined([draws.weights, weights]), source)
+    return replace(draws, values=best, weights=witnesses, ceilings=np.maximum(draws.ceilings, best))
+
+
+class Worker:
+    """A job with the work that all its draws share already done."""
+
+    def __init__(self, job: Job, carried: Sequence[Weights] = ()) -> None:
+        function_class = searchable(job.function_class)
+        x = job.data
+        scaled = function_class.scaled(x)
+        self.job, self.carried = job, carried
+        self.factors, self.unit = scaled.factors, scaled.unit
+        self.evaluate = Evaluator(function_class.forward(x))
+        self.baseline = function_class.baseline(x)
+        offset = np.abs(self.baseline).max()
+        self.resolvable = offset == 0 or not 0 < np.max(function_class.output_bounds(x)) < RESOLUTION * offset
+        self.member = function_class.member(x)
+        self.prepared = choose_solver(job.solver, job.effort).prepare(scaled.function_class, scaled.x)
+        self.trial, self.checked = self._picked(TRIAL), self._picked(self.prepared.checked)
+        self.untried = self.trial
+
+    def _picked(self, numbers: tuple[int, ...]) -> Array:
+        if self.job.source == "enumerated":
+            return np.unique((np.array(numbers) + 1) * SCATTER % 2**self.job.size)
+        return np.array([number for number in numbers if self.job.given is None or number < len(self.job.given)])
+
+    def _batch(self, numbers: Array) -> Batch:
+        signs, keys = self.job.signs(numbers, compiled_cipher), start_keys(self.job.seed, numbers)
+        return Batch(signs, keys, np.isin(numbers, self.trial))
+
+    def _values(self, weights: Weights, signs: Array) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.evaluate(weights, signs)
+
+    def _signed(self, search: Search, batch: Batch) -> Draws:
+        """The suprema for these signs, without the absolute value."""
+        found, signs = search.run(batch), batch.signs
+        weights = {name: array * self.factors.get(name, 1.0) for name, array in found.weights.items()}
+        values = self._values(weights, signs)
+        finite = np.isfinite(values)
+        symptoms = found.symptoms.copy()
+        symptoms[~finite, Symptom.NON_FINITE] = 1
+
+        # A draw whose search failed, or did worse than f₀, falls back on f₀.
+        baselines = np.zeros(len(signs))
+        if np.any(self.baseline):
+            baselines = (signs * self.baseline).reshape(len(signs), -1).mean(1)
+        failed = ~finite | (values < baselines)
+        values = np.where(failed, baselines, values)
+        for name, array in weights.items():
+            array[failed] = self.member.get(name, 0)
+
+        certified = np.isfinite(found.gaps) & finite & self.resolvable
+        ceilings = np.full(len(signs), np.inf)
+        ceilings[certified] = values[certified] + found.gaps[certified] * self.unit / self.job.size
+        return Draws(values, baselines, ceilings, symptoms, np.full((len(signs), 2), np.nan), weights, search.name)
+
+    def _searched(self, search: Search, batch: Batch) -> Draws:
+        if not self.job.absolute or self.job.function_class.symmetric:
+            return self._signed(search, batch)
+        count = len(batch.keys)
+        twice = batch.taken(np.tile(np.arange(count), 2))
+        both = self._signed(search, twice._replace(signs=np.concatenate([batch.signs, -batch.signs])))
+        better = both.taken(np.arange(count) + count * both.values.reshape(2, -1).argmax(0))
+        return replace(better, baselines=np.zeros(count), ceilings=both.ceilings.reshape(2, -1).max(0))
+
+    def _with_carried(self, draws: Draws, numbers: Array, signs: Array) -> Draws:
+        function_class = self.job.function_class
+        if not isinstance(function_class, Parametric) or draws.exact.all():
+            return draws
+        for carried in self.carried:
+            for weights in deepened(function_class, take(carried, numbers)):
+                places = np.flatnonzero(members(function_class, self.job.data, weights) & ~draws.exact)
+                if len(places):
+                    inside = take(weights, places)
+                    draws = _improved(draws, places, self._values(inside, signs[places]), inside)
+        return draws
+
+    def _with_check(self, draws: Draws, places: Array, stronger: Draws) -> Draws:
+        checks = draws.checks.copy()
+        checks[places] = np.column_stack([draws.excess[places], stronger.excess])
+        checks[draws.exact] = np.nan
+        draws = replace(draws, checks=checks)
+        return _improved(draws, places, stronger.values, stronger.weights) if self.prepared.improves else draws
+
+    def solve(self, numbers: Array) -> Draws:
+        """The finished draws with these ``numbers``. None depends on which others are solved with it, or before it."""
+        batch = self._batch(numbers)
+        places, check = np.flatnonzero(np.isin(numbers, self.checked)), None
+        if self.prepared.check is not None and len(places):
+            task = partial(self._searched, self.prepared.check, batch.taken(places))
+            check = alongside(task) if self.prepared.is_tame else task
+        missing = np.setdiff1d(self.untried, numbers)
+        if len(missing) and not batch.on_trial.all() and self.prepared.is_searched:
+            self._searched(self.prepared.search, self._batch(missing))
+            self.untried = np.setdiff1d(self.untried, missing)
+        draws = self._searched(self.prepared.search, batch)
+        self.untried = np.setdiff1d(self.untried, numbers)
+        draws = self._with_carried(draws, numbers, batch.signs)
+        return draws if check is None else self._with_check(draws, places, check())

@@ -1,0 +1,114 @@
+"""Points of a sweep whose classes lie inside each other: the smaller are solved first, and hand their witnesses on."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from radcomp.adapters.model import Model
+from radcomp.classes.base import FunctionClass
+from radcomp.classes.fnn import DEEPEST_CHECK, FEW_POINTS
+from radcomp.classes.nesting import DEEPEST, SHALLOW, is_reduced, network_of
+from radcomp.classes.settings import inner, radii
+from radcomp.classes.transformer import Transformer
+from radcomp.core.problem import Weights
+from radcomp.results.result import Estimate
+from radcomp.runs.job import Job
+from radcomp.studies.sweep.points import SIZES
+
+WIDTHS = ("width", "widths")
+
+
+def _parts(function_class: FunctionClass) -> list[FunctionClass]:
+    return [function_class, *(part for wrapped in inner(function_class).values() for part in _parts(wrapped))]
+
+
+def _widths(function_class: FunctionClass) -> tuple[int, ...]:
+    """Of every hidden layer."""
+    settings = [part.settings() for part in _parts(function_class)]
+    return tuple(int(width) for own in settings for name in WIDTHS for width in np.atleast_1d(own.get(name, ())))
+
+
+def size_of(function_class: FunctionClass) -> tuple[float, ...]:
+    """A key by which a class comes no later than any that holds it."""
+    if isinstance(function_class, Model):
+        return 0, 0, math.fsum(block.radius for block in function_class.layout.values())
+    widths = _widths(function_class)
+    each = [np.sum(radius) for part in _parts(function_class) for radius in radii(part).values()]
+    return len(widths), sum(widths), math.fsum(each)
+
+
+def _same_but_for_size(a: FunctionClass, b: FunctionClass) -> bool:
+    """Whether the weights of one can be run as those of the other."""
+    if isinstance(a, Model) and isinstance(b, Model):
+        return [block.shape for block in a.layout.values()] == [block.shape for block in b.layout.values()]
+    if list(map(type, _parts(a))) != list(map(type, _parts(b))):
+        return False
+    for first, second in zip(_parts(a), _parts(b), strict=True):
+        sizes = {*WIDTHS, *radii(first), *inner(first)}
+        others = first.settings().keys() - sizes
+        if not all(np.array_equal(getattr(first, name), getattr(second, name)) for name in others):
+            return False
+    return True
+
+
+class Relay:
+    """Keeps the last solved point of each line of the grid on which the data stays the same, until the line ends."""
+
+    def __init__(self, points: Sequence[dict[str, Any]], swept: Sequence[str]) -> None:
+        self.along = [name for name in swept if name not in SIZES]
+        self.left = Counter(line for settings in points for line in self._lines(settings))
+        self.last: dict[Hashable, tuple[FunctionClass, Weights]] = {}
+
+    def _lines(self, settings: dict[str, Any]) -> list[Hashable]:
+        return [(name, *(value for key, value in settings.items() if key != name)) for name in self.along]
+
+    def carried(self, settings: dict[str, Any], job: Job) -> list[Weights]:
+        before = [self.last[line] for line in self._lines(settings) if line in self.last]
+        return [weights for smaller, weights in before if _same_but_for_size(smaller, job.function_class)]
+
+    def hand_on(self, settings: dict[str, Any], est: Estimate) -> None:
+        for line in self._lines(settings):
+            self.left[line] -= 1
+            self.last[line] = (est.function_class, est.record.draws.weights)
+            if not self.left[line]:
+                del self.last[line]
+
+
+class Coverage(NamedTuple):
+    """How much of a class's layers its search looked at."""
+
+    widths: tuple[int, ...]
+    every_layer: bool
+    every_unit: bool
+    words: str
+    """For a figure; empty if all layers were searched."""
+
+
+def coverage(est: Estimate) -> Coverage:
+    function_class, widths = est.function_class, _widths(est.function_class)
+    net = network_of(function_class)
+    if est.exact:
+        return Coverage(widths, True, True, "")
+    if net is None:
+        one_neuron = any(isinstance(part, Transformer) and part.sigma.homogeneous for part in _parts(function_class))
+        return Coverage(widths, True, not one_neuron, "")
+    if is_reduced(function_class, est.x):
+        layers = math.ceil(est.record.job.effort) + (2 if len(est.x) <= FEW_POINTS else 1)
+        checked, every_unit = DEEPEST_CHECK, False
+    else:
+        layers = net.depth if net.depth <= DEEPEST else SHALLOW
+        checked, every_unit = DEEPEST, not (net.ends_in_one_neuron and net.depth == 1)
+    if net.depth <= layers:
+        return Coverage(widths, True, every_unit, "")
+    rest = "all" if net.depth <= checked else checked
+    return Coverage(widths, False, every_unit, f"first {layers} layers searched;\n{rest} on the checked draws")
+
+
+def is_ignored(line: Sequence[Coverage]) -> bool:
+    """Whether the classes differ in a depth or a width that the search did not follow."""
+    if len({len(point.widths) for point in line}) > 1:
+        return not all(point.every_layer for point in line)
+    return len({point.widths for point in line}) > 1 and not all(point.every_unit for point in line)
