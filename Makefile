@@ -29,6 +29,7 @@ docs: $(VENV)/.docs
 bench: $(VENV)/.run
 	$(BIN)/python benchmarks/tightness.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/hard.py
 
 # Built from a copy, so that no leftover of an earlier build gets in, and run where the checkout cannot be imported.
 check-wheel:
