@@ -1,16 +1,21 @@
 """Closed-form upper bounds, each with its assumptions. Importing a module here registers its rules."""
 
+import math
 from typing import Any
 
-from radcomp.bounds import attention, controllable, finite, linear, losses, paper, peeling, projection, relu
+from radcomp.bounds import attention, controllable, finite, linear, losses, networks, paper, projection, trunk
 from radcomp.bounds.rules import Bound, Bounds, applicable, least_proved
 from radcomp.bounds.sample import Sample
+from radcomp.bounds.simulation import Simulation
 from radcomp.classes.base import FunctionClass, check_class
 from radcomp.classes.settings import check_range
+from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count, check_real
 
 LARGEST_RADIUS = 1e100
 """Its cube, which the Transformer's bounds need, still fits in float64."""
+LARGEST_SIMULATED = 2**23
+"""On data of more numbers, no simulation is affordable."""
 
 
 def upper_bounds(
@@ -49,3 +54,12 @@ def upper_bounds(
         sample = Sample(function_class.radius(x), x, 1, gaussian)
     check_range(function_class, sample.radius)
     return applicable(function_class, sample)
+
+
+def simulated_limit(function_class: FunctionClass, x: Array, simulation: Simulation, *, gaussian: bool) -> float:
+    """The least bound when the rules may simulate, which makes it a confidence limit; infinity if none did."""
+    if x.size > LARGEST_SIMULATED:
+        return math.inf
+    before = simulation.left
+    value = least_proved(function_class, Sample(function_class.radius(x), x, 1, gaussian, simulation))
+    return value if simulation.left < before else math.inf

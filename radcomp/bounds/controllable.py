@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from radcomp.bounds.relu import mean_bound
+from radcomp.bounds.layers import unit_network
 from radcomp.bounds.rules import Bound, applicable, least_proved, rule
 from radcomp.bounds.sample import Sample
 from radcomp.classes.embedding import Embedding
@@ -45,6 +45,6 @@ def hypernetwork(learner: Hypernetwork, sample: Sample) -> Iterator[Bound]:
     unit = longest * sample.l2(sample.norms)
     formula = "Λ·B^L·R_z·‖X‖_F/n"
     if learner.per_example():
-        unit = 2 * (unit + sample.radius * mean_bound(_requirements(sample, learner.z, longest), learner.base.depth))
-        formula = "2·Λ·B^L·(R_z·‖X‖_F + R·F_L(Z))/n"
+        unit = 2 * (unit + sample.radius * unit_network(_requirements(sample, learner.z, longest), learner.base.depth))
+        formula = "2·Λ·B^L·(R_z·‖X‖_F + R·s[0] for Z)/n"
     yield Bound("radcomp/hypernetwork", learner.head()[0] * learner.base.feature_bound(unit) / sample.n, True, formula)

@@ -9,7 +9,6 @@ from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
 from radcomp.classes.kernel import Kernel
 from radcomp.classes.linear import Linear
-from radcomp.core.arrays import row_norms
 from radcomp.core.balls import dual, length
 
 
@@ -18,7 +17,7 @@ def sum_norm(sample: Sample, q: float) -> float:
     frobenius = sample.l2(sample.norms) if q >= 2 else math.inf
     if sample.x is None or q == 2:
         return frobenius
-    columns = math.sqrt(sample.copies) * row_norms(sample.x.T)
+    columns = sample.column_norms
     factor = math.sqrt(2 * math.log(2 * len(columns)) if q == math.inf else max(q - 1, 1))
     return min(frobenius, factor * length(columns, (0,), q).item())
 

@@ -13,8 +13,8 @@ from radcomp.classes.projection import Projection
 from radcomp.classes.transformer import Transformer
 from radcomp.core.balls import EUCLIDEAN
 
-SAFE_LOGITS = 0.87
-"""From this value of B_WQK·R² upward, Theorem 5.6 follows from the project's own Transformer bound."""
+FALSE_LOGITS, SAFE_LOGITS = 0.25, 0.301
+"""Theorem 5.6 is false below the first value of B_WQK·R², and follows from the project's own bound from the second."""
 SEPARATE_HEADS = "Each separate head fits its own target's signs, so the complexity does not fall as 1/√c."
 
 
@@ -38,7 +38,10 @@ def theorem_5_6(net: Transformer, sample: Sample) -> Iterator[Bound]:
     why = ""
     if not net.sigma.homogeneous:
         why = "The proof that repairs it needs ReLU or leaky ReLU."
-    if net.qk_bound * sample.radius**2 < SAFE_LOGITS:
+    logits = round(net.qk_bound * sample.radius**2, 9)
+    if logits < SAFE_LOGITS:
+        why = f"It is false for B_WQK·R² below {FALSE_LOGITS}, proved from {SAFE_LOGITS}, and open in between."
+    if logits < FALSE_LOGITS:
         why = "It goes to 0 with B_WQK, but uniform attention still passes the mean token to a network that fits signs."
     yield _claim("theorem-5.6", value, "4·B_w·B_WC·B_WV·B_WQK·L_σ·R³/√n", why)
 

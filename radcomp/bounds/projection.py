@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from radcomp.bounds.relu import SECOND_MOMENT
+from radcomp.bounds.networks import SECOND_MOMENT, root_mean_square
 from radcomp.bounds.rules import Bound, applicable, least_proved, rule
 from radcomp.bounds.sample import Sample
+from radcomp.classes.fnn import FNN
 from radcomp.classes.headed import Headed
 from radcomp.classes.projection import Projection
 from radcomp.core.balls import EUCLIDEAN
@@ -17,6 +18,8 @@ def _root_mean_square(base: Headed, sample: Sample) -> float:
     bounds = applicable(base, sample)
     deviation = base.head()[0] * sample.l2(base.feature_bound(sample.norms)) / sample.n
     own = [bound.value for bound in bounds if bound.name == SECOND_MOMENT]
+    if isinstance(base, FNN) and not own:
+        own = [root_mean_square(base, sample)]
     return min([math.hypot(bounds.least_proved.value, deviation), *own])
 
 

@@ -1,7 +1,7 @@
 """What a bound is, and the register of rules that produce bounds for classes."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from radcomp.classes.base import FunctionClass
 
 TIE = 1e-9
 """The share by which a lower limit must exceed a bound to refute it, as exact ties do occur."""
+OUTPUT_SIZE = "output-size"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,17 @@ class Bounds(tuple[Bound, ...]):
         """The least bound that is proved for these settings. If there is none, its value is infinity."""
         proved = (bound for bound in self if bound.proved)
         return min(proved, key=lambda bound: bound.value, default=Bound("none", math.inf, proved=True))
+
+
+def is_own(name: str) -> bool:
+    """Whether the bound rests on this project's own proofs."""
+    return name.startswith("radcomp/") or name == OUTPUT_SIZE
+
+
+def worth_showing(bounds: Sequence[Bound]) -> list[Bound]:
+    """All but the project's own bounds after the least of them. ``bounds`` has the least first."""
+    own = [bound for bound in bounds if bound.proved and is_own(bound.name)]
+    return [bound for bound in bounds if bound not in own[1:]]
 
 
 Rule = Callable[[Any, Sample], Iterator[Bound]]

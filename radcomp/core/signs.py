@@ -34,6 +34,7 @@ class Stream(IntEnum):
     GAUSSIAN = 2
     CONTROL = 3
     PAIRS = 4
+    TAILS = 5
 
 
 def threefry(key0: ArrayT, key1: ArrayT, a: ArrayT, b: ArrayT) -> tuple[ArrayT, ArrayT]:
@@ -69,9 +70,11 @@ def rademacher(
     return _by_row(2 * bits - 1, shape)
 
 
-def gaussian(seed: int, draws: Array, shape: tuple[int, ...], cipher: Cipher = threefry) -> Array:
-    """Standard normal numbers in place of signs, by Box and Muller's transform of the block (row, GAUSSIAN)."""
-    uniform = (_words(seed, draws, int(np.prod(shape[1:])), shape[0], Stream.GAUSSIAN, cipher) + 0.5) / 2**32
+def gaussian(
+    seed: int, draws: Array, shape: tuple[int, ...], cipher: Cipher = threefry, stream: Stream = Stream.GAUSSIAN
+) -> Array:
+    """Standard normal numbers in place of signs, by Box and Muller's transform of the block (row, stream)."""
+    uniform = (_words(seed, draws, int(np.prod(shape[1:])), shape[0], stream, cipher) + 0.5) / 2**32
     return _by_row(np.sqrt(-2 * np.log(uniform[..., 0])) * np.cos(2 * np.pi * uniform[..., 1]), shape)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from radcomp.bounds.rules import is_own
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 
@@ -56,6 +57,17 @@ def bound_names(frame: pd.DataFrame) -> list[str]:
     columns = [name for name in frame if str(name).startswith("bound:")]
     columns.sort(key=lambda name: not name.startswith("bound:zhang2025/"))
     return [name.removeprefix("bound:") for name in columns if not np.isnan(numbers(frame, name)).all()]
+
+
+def worth_drawing(frame: pd.DataFrame) -> list[str]:
+    """All bounds but those of the project's own that are nowhere the least of them."""
+    names = bound_names(frame)
+    own = [name for name in names if is_own(name)]
+    if not own:
+        return names
+    values = np.array([numbers(frame, f"bound:{name}") for name in own])
+    least = {own[np.nanargmin(point)] for point in values.T if not np.isnan(point).all()}
+    return [name for name in names if name not in own or name in least]
 
 
 def under_test(frame: pd.DataFrame) -> list[str]:

@@ -25,6 +25,7 @@ from radcomp.plots.columns import (
     numbers,
     settings,
     under_test,
+    worth_drawing,
 )
 from radcomp.plots.style import COLOURS, DASHES, GREY, MARKERS, RED, plain
 
@@ -209,7 +210,7 @@ def _setting_across(frame: pd.DataFrame, over: str | None, varied: list[str]) ->
 
 def _bounds_to_draw(frame: pd.DataFrame, bounds: str | Sequence[str] | None, *, several: bool) -> list[str]:
     if bounds is None:
-        return under_test(frame) if several else bound_names(frame)
+        return under_test(frame) if several else worth_drawing(frame)
     names = [bounds] if isinstance(bounds, str) else list(bounds)
     check_names("bound", names, bound_names(frame))
     return names
@@ -223,8 +224,8 @@ def sweep(
     Args:
         frame: What ``rc.sweep`` returns, some of its rows, or its CSV file read back with pandas.
         over: The setting on the horizontal axis, by default the first that varies.
-        bounds: The names of the bounds to draw. By default all of them, or with several lines only the paper's
-            bounds and the claims.
+        bounds: The names of the bounds to draw. By default the published ones, the claims and the best of the
+            project's own; with several lines only the paper's bounds and the claims.
         ax: Where to draw; by default, on a new figure.
 
     Returns:

@@ -129,9 +129,7 @@ class Bracket:
     @cached_property
     def upper(self) -> float:
         """The least proved bound or upper confidence limit, and infinity if there is none."""
-        proved = self.bounds.least_proved.value
-        limit = limits.upper_limit(self.record)
-        return limit if self.exhaustive and self.exact else min(proved, limit)
+        return limits.upper_end(self.record, self.bounds)
 
     @cached_property
     def bounds(self) -> Bounds:

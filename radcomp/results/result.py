@@ -98,7 +98,7 @@ class Estimate(Bracket, Displayed):
 def save(est: Estimate, path: results.Location, *, data: bool = True, **extra: Any) -> None:
     """``extra`` holds more entries for the header."""
     summary = {name: getattr(est, name) for name in SUMMARY}
-    conclusions = results.Conclusions(summary, est.bounds, limits.LOWER_METHOD)
+    conclusions = results.Conclusions(summary, est.bounds, limits.LOWER_METHOD, limits.UPPER_METHOD)
     results.save(path, est.record, conclusions, data=data, **extra)
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from radcomp.bounds.rules import worth_showing
 from radcomp.core.document import Alert, Document, Table, number, percent, ratio, verdict
 from radcomp.results.bracket import SUMMARY, Bracket, alarms
 from radcomp.results.descriptions import facts, notes
@@ -61,7 +62,7 @@ def _summary(est: Bracket, total_rows: int | None) -> Table:
 def _comparison(est: Bracket) -> list[Table | str]:
     rows = [
         (b.name, number(b.value), ratio(b.value, est.estimate), verdict(refuted=b.refuted, proved=b.proved))
-        for b in est.bounds
+        for b in worth_showing(est.bounds)
     ]
     parts: list[Table | str] = [Table(("bound", "value", "÷ estimate", "verdict"), rows)] if rows else []
     parts += map(Alert, alarms(est.record, est.bounds))

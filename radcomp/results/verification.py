@@ -90,19 +90,21 @@ def _conclusion_differences(est: Estimate, stored: Conclusions) -> Iterator[str]
     for name in ("estimate", "estimate_stderr"):
         if not math.isnan(summary[name]):
             yield from differs(name, summary[name], getattr(est, name), scale)
-    if _is_below(summary["upper"], est.upper, scale):
-        yield f"upper: the file has {summary['upper']}, below the {est.upper} that the check gives."
+    upper = limits.upper_end(est.record, est.bounds, stored.upper_method)
+    if _is_below(summary["upper"], upper, scale):
+        yield f"upper: the file has {summary['upper']}, below the {upper} that the check gives."
     ceiling = min(summary["upper"], est.bounds.least_proved.value)
     if Bound("upper", ceiling, True).judged(lower - ROUNDING * scale).refuted:
         yield f"bracket: it is impossible, as the lower limit {lower} exceeds the upper end {ceiling}."
 
 
-def _assumptions(est: Estimate) -> Iterator[str]:
+def _assumptions(est: Estimate, stored: Conclusions) -> Iterator[str]:
     job = est.record.job
     if job.source == "given":
         yield "The signs are the caller's own; the limits assume that they are independent and uniform."
-    limit = limits.upper_limit(est.record)
-    if math.isfinite(limit) and limit <= est.upper and closed_form(job, est.signs(0)) is None:
+    limit = limits.by_ceilings(est.record, 1 - job.confidence)
+    is_used = math.isfinite(limit) and not _is_below(stored.summary["upper"], limit)
+    if is_used and closed_form(job, est.signs(0)) is None:
         yield "The upper end rests on the solver's word for each supremum; a witness cannot show that."
     if job.claims:
         yield f"The values of the caller's own bounds ({', '.join(job.claims)}) are taken from the file."
@@ -110,8 +112,9 @@ def _assumptions(est: Estimate) -> Iterator[str]:
 
 def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verification:
     record = stored.with_data(data)
-    if stored.conclusions.lower_method not in limits.LOWER_METHODS:
-        raise InputError(f"{stored.path} has a lower limit by a method that is unknown here; upgrade radcomp.")
+    conclusions = stored.conclusions
+    if conclusions.lower_method not in limits.LOWER_METHODS or conclusions.upper_method not in limits.UPPER_METHODS:
+        raise InputError(f"{stored.path} has a limit by a method that is unknown here; upgrade radcomp.")
     if not stored.holds(record.job.data):
         return Verification(("data: it does not match the hash in the file.",))
     if model is not None and not is_model_of(record.job, model):
@@ -127,7 +130,7 @@ def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verif
             differences[MOST_LISTED:] = [f"... and {len(differences) - MOST_LISTED} more among the draws."]
         differences += _conclusion_differences(est, stored.conclusions)
         unchecked = NEEDS_CODE if isinstance(est.function_class, StoredModel) and model is None else ()
-        return Verification(tuple(differences), unchecked, tuple(_assumptions(est)))
+        return Verification(tuple(differences), unchecked, tuple(_assumptions(est, stored.conclusions)))
 
 
 def verify(path: Location, *, data: Any = None, model: Model | None = None) -> Verification:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from radcomp.bounds import Bounds, upper_bounds
+from radcomp.bounds import Bounds, simulated_limit, upper_bounds
+from radcomp.bounds.simulation import Simulation
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.fnn import FNN
 from radcomp.classes.linear import signed_sums
@@ -72,8 +73,8 @@ def lower(record: Record) -> float:
     return LOWER_METHODS[LOWER_METHOD](record)
 
 
-def upper_limit(record: Record) -> float:
-    """An upper limit needs a ceiling on every supremum."""
+def by_ceilings(record: Record, delta: float) -> float:
+    """An upper limit by bounded differences, which needs a ceiling on every supremum."""
     job, draws = record.job, record.draws
     if not np.isfinite(draws.ceilings).all():
         return math.inf
@@ -85,8 +86,37 @@ def upper_limit(record: Record) -> float:
     if not np.isfinite(sizes).all():
         return math.inf
     spread = l2_norm(np.broadcast_to(sizes, job.shape)) / job.size
-    margin = upper_margin(spread, len(draws), 1 - job.confidence, fixed=record.fixed)
+    margin = upper_margin(spread, len(draws), delta, fixed=record.fixed)
     return max(float((draws.ceilings - draws.baselines).mean()), 0.0) + margin
+
+
+def _ceilings_alone(record: Record) -> float:
+    return by_ceilings(record, 1 - record.job.confidence)
+
+
+def _with_simulation(record: Record) -> float:
+    """The ceilings get what the simulation leaves of δ. An enumeration stays free of sampling error."""
+    job = record.job
+    if job.source == "enumerated" or (job.absolute and not job.function_class.symmetric):
+        return _ceilings_alone(record)
+    simulation = Simulation(job.seed, 1 - job.confidence, len(record.draws), record.fixed)
+    simulated = simulated_limit(job.function_class, job.data, simulation, gaussian=job.gaussian)
+    return min(simulated, by_ceilings(record, simulation.left))
+
+
+UPPER_METHODS: dict[str, Callable[[Record], float]] = {
+    "ceilings-1": _ceilings_alone,
+    "simulation-1": _with_simulation,
+}
+"""Like LOWER_METHODS, except that a method may come to give less, as the proved bounds in it tighten."""
+UPPER_METHOD = "simulation-1"
+
+
+def upper_end(record: Record, bounds: Bounds, method: str = UPPER_METHOD) -> float:
+    """The least proved bound or upper limit. Over all sign vectors, the mean of exact suprema is the complexity."""
+    limit = UPPER_METHODS[method](record)
+    is_exact = record.job.source == "enumerated" and record.draws.exact.all()
+    return limit if is_exact else min(bounds.least_proved.value, limit)
 
 
 def built_in_bounds(job: Job) -> Bounds:
@@ -101,4 +131,4 @@ def meets_rtol(record: Record) -> bool:
     estimate = float(record.draws.excess.mean())
     if estimate > 0:
         return estimate - lower(record) <= (record.job.rtol or math.inf) * estimate
-    return min(built_in_bounds(record.job).least_proved.value, upper_limit(record)) == 0
+    return upper_end(record, built_in_bounds(record.job)) == 0

@@ -31,6 +31,7 @@ class Conclusions(NamedTuple):
     summary: dict[str, float]
     bounds: Sequence[Bound]
     lower_method: str
+    upper_method: str
 
 
 def fingerprint(x: Array) -> dict[str, Any]:
@@ -99,6 +100,7 @@ def save(path: Location, record: Record, conclusions: Conclusions, *, data: bool
         "fixed_draws": record.fixed,
         "summary": conclusions.summary,
         "lower_method": conclusions.lower_method,
+        "upper_method": conclusions.upper_method,
         "bounds": [{name: getattr(bound, name) for name in schema.BOUND} for bound in conclusions.bounds],
     }
     archive.write(path, schema.RESULT, header, arrays)
@@ -145,7 +147,7 @@ def _decode_conclusions(header: dict[str, Any]) -> Conclusions:
     for number in (*summary.values(), *(bound.value for bound in bounds)):
         if not isinstance(number, int | float):
             raise TypeError(f"{number!r} is not a number")
-    return Conclusions(summary, bounds, str(header["lower_method"]))
+    return Conclusions(summary, bounds, str(header["lower_method"]), str(header["upper_method"]))
 
 
 def read(path: Location, form: schema.Format = schema.RESULT) -> Stored:

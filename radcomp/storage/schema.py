@@ -44,6 +44,7 @@ RESULT_HEADER = {
     "summary": REQUIRED,
     "bounds": REQUIRED,
     "lower_method": "betting-1",
+    "upper_method": "ceilings-1",
     "fixed_draws": False,
     "unfinished": False,
     "reading": {},

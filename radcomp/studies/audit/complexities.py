@@ -193,9 +193,9 @@ def theorem_5_6() -> Statement:
         name,
         "Rad(Transformer) ≤ 4·B_w·B_WC·B_WV·B_WQK·L_σ·R³/√n",
         "Fails for B_WQK·R² < 1/4: the claim goes to 0 with B_WQK, but uniform attention still fits signs.",
-        "It holds for ReLU when B_WQK·R² ≥ 0.87. Its main point, that the length T does not matter, is true.",
+        "It holds for ReLU when B_WQK·R² ≥ 0.301. Its main point, that the length T does not matter, is true.",
         [
             example("B_WQK = 0.24, n = T = d = 1", name, Transformer(1, 0.24), [[[1]]]),
-            *[_on_families(f"B_WQK = {bound}", name, Transformer(32, bound)) for bound in (0.05, 0.5, 1)],
+            *[_on_families(f"B_WQK = {bound}", name, Transformer(32, bound)) for bound in (0.05, 0.27, 0.5, 1)],
         ],
     )
