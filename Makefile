@@ -30,6 +30,7 @@ bench: $(VENV)/.run
 	$(BIN)/python benchmarks/tightness.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/hard.py
+	$(BIN)/python benchmarks/brackets.py
 
 # Built from a copy, so that no leftover of an earlier build gets in, and run where the checkout cannot be imported.
 check-wheel:

@@ -31,6 +31,22 @@ def best_neuron_in_the_plane(x, signs):
     return np.abs(signs @ np.maximum(x @ circle(40_000).T, 0)).max(1) / len(x)
 
 
+def enumerated_mean(net, x, rng):
+    """From below, by random members and their neighbours. NumPy alone is used, so that nothing has to be compiled."""
+    problem, shape = net.problem(x), net.sign_shape(x)
+    signs = all_signs(np.prod(shape))
+    best = {name: np.zeros((len(signs), *block.shape)) for name, block in problem.layout.items()}
+    for step in (2, 0.7, 0.3, 0.1):
+        members = {}
+        for name, block in problem.layout.items():
+            moved = best[name] + step * rng.normal(size=(2048 // len(signs), *best[name].shape))
+            members[name] = np.concatenate([best[name], *block.ball.shrink(moved, block.rank)])
+        weights = {name: block.radius * members[name] for name, block in problem.layout.items()}
+        values = problem.network(weights, problem.inputs).reshape(-1, signs.shape[1]) @ signs.T
+        best = {name: array[values.argmax(0)] for name, array in members.items()}
+    return values.max(0).mean() / signs.shape[1]
+
+
 def _scalar(net, weights, x, example):
     if isinstance(net, rc.Transformer):
         default = np.full(x.shape[-1], np.linalg.norm(x, axis=-1).max() / np.sqrt(x.shape[-1]))

@@ -15,7 +15,7 @@ REFUTED = {
     "theorem-5.1": [True, True, True, True, False, False],
     "theorem-5.2": [True, True, False, False],
     "theorem-5.4": [False] * 3,
-    "theorem-5.6": [True, True, False, False],
+    "theorem-5.6": [True, True, False, False, False],
     "theorem-5.8": [True, True, False],
     "theorem-5.9": [True, True, False],
 }

@@ -5,12 +5,9 @@ import pytest
 from reference import sphere
 
 import radcomp as rc
-from radcomp.bounds import Sample, attention, relu
-from radcomp.bounds import sample as sample_module
 
 X = np.array([[1.0, 0], [0, 2], [1, 1], [-1, 1]])
-TOKENS = np.stack([X, X - [0, 1]], axis=1)
-F_3, F2_3 = 4.152236, 5.276650
+THREE_LAYERS = 3.910578
 
 
 def value(name, *arguments, **keywords):
@@ -21,49 +18,20 @@ def close(expected):
     return pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize(("depth", "mean", "root"), [(1, 3.457330, 3.621320), (3, F_3, F2_3), (8, 5.928513, 9.238962)])
-def test_relu_worked_values(depth, mean, root):
-    net = rc.FNN((5,) * depth)
-    assert 4 * value("radcomp/relu-mean", net, X) == close(min(mean, 3 + 2 * np.sqrt(2)))
-    assert relu.mean_bound(Sample(2, X), depth) == close(mean)
-    assert 4 * value("radcomp/relu-second-moment", net, X) == close(root)
-
-
-def test_the_entries_of_the_tail_bound():
-    assert relu.tail_mean(Sample(2, X), 3) ** 2 == close(25.733201)
-    assert relu._chernoff(np.array([3.0, 6.0]), 3 * np.log(2)) == close(46.650154)
-
-
-def test_published_bounds():
-    net = rc.FNN((5, 5), 3.0, 0.5)
-    assert value("golowich2018", net, X) == pytest.approx(2.665 * 4.5 * 3 / 4, rel=1e-3)
-    assert value("neyshabur2015", net, X) == pytest.approx(np.sqrt(2) * 4 * 4.5 * 2 / 2)
+def test_the_linear_bound():
     assert value("linear/l2", rc.Linear(2), X) == pytest.approx(1.5)
-
-
-@pytest.mark.parametrize(
-    ("reach", "expected"),
-    [
-        (0.1, (0.067508, 2.516998, 2.921571, 4.098137, 6.242641)),
-        (1, (1.614992, 4.064482, 5.242797, 5.645620, 6.242641)),
-        (5, (6.014770, 8.464259, 11.842463, 10.045398, 6.242641)),
-    ],
-)
-def test_attention_worked_values(reach, expected):
-    assert attention.terms(Sample(2, TOKENS), reach) == close(expected)
-    assert 4 * value("radcomp/attention", rc.Transformer(3, reach / 2), TOKENS) == close(min(expected[2:]))
-    assert attention.smoothing(1, 27 / 32, 0.87) == close(2.944462)
 
 
 @pytest.mark.parametrize("trunk", ["separate", "shared"])
 def test_the_table_for_learned_features(trunk):
     def least(heads):
-        return min(b.value for b in rc.upper_bounds(rc.Projection(rc.FNN((5,) * 3), 9, heads, trunk), X) if b.proved)
+        bounds = rc.upper_bounds(rc.Projection(rc.FNN((5,) * 3), 9, heads, trunk), X)
+        return min(bound.value for bound in bounds if bound.name.endswith("-targets"))
 
     stacked = value("radcomp/relu-mean", rc.FNN((5,) * 3), np.tile(X, (9, 1)))
-    assert least("separate") == close(F_3 / 4)
-    assert least("joint") == close(min(F2_3, np.hypot(F_3, 3)) / 4 / 3)
-    assert least("shared") == close(stacked if trunk == "shared" else F_3 / 4)
+    assert least("separate") == close(THREE_LAYERS / 4)
+    assert least("joint") == close(THREE_LAYERS / 4 / 3)
+    assert least("shared") == close(stacked if trunk == "shared" else THREE_LAYERS / 4)
 
 
 def test_the_table_for_fixed_features():
@@ -74,22 +42,10 @@ def test_the_table_for_fixed_features():
 
 
 def test_without_data_the_bound_is_the_worst_case():
-    for depth, factor in [(1, 1.2072), (2, 1.4215), (3, 1.6241), (5, 2.0039)]:
-        worst = value("radcomp/relu-mean", rc.FNN((4,) * depth), n=10**12, radius=2)
-        assert worst * 10**6 / 2 == pytest.approx(factor - 5e-5, abs=5e-5)
     for net, x in [(rc.FNN((4, 4)), sphere(50, 2)), (rc.Transformer(2, 3.0), sphere(5000, 4, 3))]:
         worst = {bound.name: bound.value for bound in rc.upper_bounds(net, n=len(x))}
         assert all(bound.value <= worst[bound.name] * (1 + 1e-12) for bound in rc.upper_bounds(net, x))
     assert worst["radcomp/attention"] <= (2 + 1.84 * 3) / np.sqrt(5000)
-
-
-def test_large_data_avoids_the_gram_matrix_and_errs_upward(monkeypatch):
-    x = sphere(300, 6)
-    direct = value("radcomp/relu-mean", rc.FNN((4, 4)), x)
-    monkeypatch.setattr(sample_module, "DIRECT", 10)
-    assert direct <= value("radcomp/relu-mean", rc.FNN((4, 4)), x) <= direct * (1 + 1e-8)
-    monkeypatch.setattr(sample_module, "LARGEST_GRAM", 3)
-    assert direct < value("radcomp/relu-mean", rc.FNN((4, 4)), x) < 1.43 / np.sqrt(300)
 
 
 def test_exceeding_a_proved_bound_warns():

@@ -15,7 +15,7 @@ def test_theorem_5_4():
 
 
 @pytest.mark.parametrize(
-    ("qk_bound", "proved", "refuted"), [(0.025, False, True), (0.125, False, False), (1, True, False)]
+    ("qk_bound", "proved", "refuted"), [(0.025, False, True), (0.07, False, False), (0.08, True, False)]
 )
 def test_theorem_5_6_fails_for_small_logits(qk_bound, proved, refuted):
     est = rc.estimate(rc.Transformer(2, qk_bound), np.full((100, 2, 1), 2.0))

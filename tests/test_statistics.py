@@ -9,7 +9,7 @@ from reference import sphere
 
 import radcomp as rc
 from radcomp.runs.intervals import lower_limit
-from radcomp.runs.limits import upper_limit
+from radcomp.runs.limits import by_ceilings
 
 N = 12
 IDENTICAL = np.ones((N, 1))
@@ -30,7 +30,7 @@ KAPPA = N * math.comb(N, N // 2) / 2**N  # E|ε₁ + … + ε₁₂|
 def test_the_miss_rate_is_within_the_nominal_level(net, x, truth, options):
     runs = [rc.estimate(net, x, seed=seed, confidence=0.8, **options) for seed in range(200)]
     assert np.mean([est.lower > truth for est in runs]) <= 0.2
-    assert np.mean([upper_limit(est.record) < truth for est in runs]) <= 0.2
+    assert np.mean([by_ceilings(est.record, 0.2) < truth for est in runs]) <= 0.2
     assert np.mean([est.mean for est in runs]) == pytest.approx(truth, rel=0.05)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import all_signs
+from reference import enumerated_mean
 
 import radcomp as rc
 
@@ -42,22 +42,6 @@ WRAPPERS = {
     "hamming": lambda base: rc.HammingLoss(base, LABELS, "logistic", label_weights=[3, 0.5]),
     "ranking": lambda base: rc.RankingLoss(base, LABELS[:, 0], "logistic"),
 }
-
-
-def enumerated_mean(net, x, rng):
-    """From below, by random members and their neighbours. NumPy alone is used, so that nothing has to be compiled."""
-    problem, shape = net.problem(x), net.sign_shape(x)
-    signs = all_signs(np.prod(shape))
-    best = {name: np.zeros((len(signs), *block.shape)) for name, block in problem.layout.items()}
-    for step in (2, 0.7, 0.3, 0.1):
-        members = {}
-        for name, block in problem.layout.items():
-            moved = best[name] + step * rng.normal(size=(2048 // len(signs), *best[name].shape))
-            members[name] = np.concatenate([best[name], *block.ball.shrink(moved, block.rank)])
-        weights = {name: block.radius * members[name] for name, block in problem.layout.items()}
-        values = problem.network(weights, problem.inputs).reshape(-1, signs.shape[1]) @ signs.T
-        best = {name: array[values.argmax(0)] for name, array in members.items()}
-    return values.max(0).mean() / signs.shape[1]
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
