@@ -120,11 +120,27 @@ def test_only_the_confirmation_uses_the_seed(monkeypatch):
         seeds.append(options["seed"])
         return rc.estimate(*arguments, **options)
 
-    for module in ("hunt", "worst_case"):
-        monkeypatch.setattr(f"radcomp.studies.conjectures.{module}.estimate", recorded)
+    monkeypatch.setattr("radcomp.studies.conjectures.worst_case.estimate", recorded)
     rc.falsify(jensen, rc.Linear, {"n": [16], "d": [2]}, seed=3, trials=2, progress=lambda *step: steps.append(step))
     assert [i for i, seed in enumerate(seeds) if seed == 3] == [len(seeds) - 1]
-    assert steps == [(1, 3), (2, 3), (3, 3)]
+    assert steps == [(done, 5) for done in range(6)]
+
+
+@pytest.mark.parametrize("study", [rc.falsify, rc.least_constant])
+def test_a_spent_time_budget_still_ends_with_a_valid_case(study):
+    result = study(jensen, rc.Linear, {"n": (16, 64)}, time_budget=0, effort=0.5)
+    finding = getattr(result, "best", result)
+    assert (finding.tried, finding.estimate.draws, finding.refuted) == (1, 32, False)
+    assert finding.estimate.record.job.effort == 0.5
+    assert "time budget" in str(result)
+
+
+def test_the_worst_case_reports_from_the_start_and_keeps_to_its_budget():
+    steps = []
+    est = rc.worst_case(rc.Linear(), 16, 2, time_budget=0, progress=lambda *step: steps.append(step))
+    assert (steps[0], steps[-1], est.draws) == ((0, 4), (4, 4), 32)
+    with pytest.raises(rc.InputError, match="time_budget"):
+        rc.worst_case(rc.Linear(), 16, 2, time_budget=-1)
 
 
 def test_make_sees_the_sizes_it_names_and_may_refuse_some():

@@ -63,3 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         fail("out of memory; use fewer rows or a smaller class.")
     except click.Abort:
         fail("interrupted.", INTERRUPTED)
+    except RuntimeError as error:
+        if "jax" not in sys.modules or not isinstance(error, sys.modules["jax"].errors.JaxRuntimeError):
+            raise
+        fail(f"the device failed ({str(error).partition(chr(10))[0]}); check its driver, or set JAX_PLATFORMS=cpu.")

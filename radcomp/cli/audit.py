@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
+from radcomp.cli.output import json_option, notice, print_document, print_json
 from radcomp.core.errors import InputError
+from radcomp.core.progress import progress_bar
 
 
 @click.command("audit")

@@ -8,9 +8,10 @@ import click
 from radcomp.cli.class_options import Blueprint, class_options
 from radcomp.cli.data_options import data_options, load
 from radcomp.cli.options import sampling_options
-from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
+from radcomp.cli.output import json_option, notice, print_document, print_json
 from radcomp.cli.runtime import host_options, join_hosts
 from radcomp.core.errors import InputError
+from radcomp.core.progress import progress_bar
 
 
 @click.command("estimate")

@@ -9,9 +9,10 @@ import click
 from radcomp.cli.class_options import Blueprint, class_options
 from radcomp.cli.data_options import data_options, load
 from radcomp.cli.options import flag, study_options
-from radcomp.cli.output import json_option, notice, print_document, print_json, progress_bar
+from radcomp.cli.output import json_option, notice, print_document, print_json
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
+from radcomp.core.progress import progress_bar
 from radcomp.data.synthetic import FAMILIES
 
 SAMPLING = ("draws", "seed", "confidence", "effort")

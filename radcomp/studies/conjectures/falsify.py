@@ -18,11 +18,14 @@ from radcomp.storage.archive import check_destination
 from radcomp.studies.conjectures.findings import Finding, Growth, LeastConstant
 from radcomp.studies.conjectures.hunt import Case, Hunt, leaders
 from radcomp.studies.conjectures.ranges import Coordinates, Space, moved
+from radcomp.studies.conjectures.spending import Spending, reporting
 
 VALUES_ALONG = 4
 """The values of each setting at which the constant is measured."""
 RUNNERS_UP = 2
 """The leading cases that are tried at each such value, beside the best."""
+LAST_STEPS = 3
+"""After the trials: moving the points, simplifying or varying the settings, and the final estimates."""
 ROUNDING = 1e-9
 """A bound that is attained can seem exceeded by this share, and then there is no counterexample to simplify."""
 
@@ -39,9 +42,10 @@ def _checked(confidence: float, trials: int, draws: int, out: Any) -> tuple[floa
     return check_share("confidence", confidence, 0.999), check_count("trials", trials), draws
 
 
-def _finding(hunt: Hunt, case: Case, draws: int, confidence: float) -> Finding:
-    est = case.confirmed(draws, confidence)
-    return Finding(MappingProxyType(case.settings), est, case.sample.origin, len(hunt.cases), tuple(hunt.skipped))
+def _finding(hunt: Hunt, case: Case, draws: int, confidence: float, runs: int = 1) -> Finding:
+    est = case.search.confirmed(case.sample, draws, confidence, runs)
+    settings, tried = MappingProxyType(case.settings), len(hunt.cases)
+    return Finding(settings, est, case.sample.origin, tried, tuple(hunt.skipped), hunt.spending.was_cut)
 
 
 def falsify(
@@ -55,6 +59,8 @@ def falsify(
     draws: int = 1024,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    effort: float = 1.0,
+    time_budget: float | None = None,
 ) -> Finding:
     """Look for settings and data on which the complexity exceeds a formula.
 
@@ -69,7 +75,9 @@ def falsify(
         trials: How many settings to try at most before the best is refined.
         draws: The draws that confirm the one best case. If there are no more sign vectors than this, all are used.
         out: Where to save that case.
-        progress: Called with the steps done and their total.
+        progress: Called with the steps done and their total. By default a terminal shows a bar.
+        effort: A multiple of the default work in each search for a supremum.
+        time_budget: About the most seconds to take. The search then ends early, and the result may have fewer draws.
 
     Returns:
         A small counterexample, or else the tightest case found. Its ``refuted`` says which.
@@ -81,19 +89,21 @@ def falsify(
         ```
     """
     confidence, trials, draws = _checked(confidence, trials, draws, out)
-    hunt = Hunt(formula, Space(make, ranges), seed)
-    report = progress or (lambda done, total: None)
-    for done, case in enumerate(hunt.explore(trials), 1):
-        report(done, trials + 1)
-        if case and case.violates and hunt.judge(case).violates:
-            best = hunt.judge(case)
-            break
-    else:
-        best = hunt.best()
-    if best.sample.score > 1 + ROUNDING:
-        best = hunt.shrunk(best)
-    finding = _finding(hunt, best, draws, confidence)
-    report(trials + 1, trials + 1)
+    hunt = Hunt(formula, Space(make, ranges), seed, Spending.of(effort, time_budget))
+    total = trials + LAST_STEPS
+    with reporting(progress, total) as report:
+        for done, case in enumerate(hunt.explore(trials), 1):
+            report(done, total)
+            if case and case.violates and hunt.judge(case).violates:
+                best = hunt.judge(case)
+                break
+        else:
+            best = hunt.best()
+        report(trials + 1, total)
+        if best.sample.score > 1 + ROUNDING:
+            best = hunt.shrunk(best)
+        report(trials + 2, total)
+        finding = _finding(hunt, best, draws, confidence)
     if out is not None:
         finding.save(out)
     return finding
@@ -111,7 +121,9 @@ def _along(hunt: Hunt, best: Case) -> dict[str, list[Case]]:
     lines: dict[str, list[Case]] = {}
     for position, name, each in varied:
         for at in each.spread(VALUES_ALONG):
-            cases = leaders(hunt.scout(moved(base, position, at)) for base in bases)[:1]
+            cases = leaders(hunt.scout(moved(base, position, at)) for base in bases if not hunt.spending.must_stop())[
+                :1
+            ]
             if best.point[position] == at:
                 cases.append(best)
             lines.setdefault(name, []).extend(leaders(map(hunt.judge, cases))[:1])
@@ -129,6 +141,8 @@ def least_constant(
     draws: int = 1024,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    effort: float = 1.0,
+    time_budget: float | None = None,
 ) -> LeastConstant:
     """For a bound C·formula, the least C that the estimates force, and how that grows with each setting.
 
@@ -141,7 +155,9 @@ def least_constant(
         trials: How many settings to try before the best is refined.
         draws: The draws that confirm each reported case.
         out: Where to save the case that forces the constant.
-        progress: Called with the steps done and their total.
+        progress: Called with the steps done and their total. By default a terminal shows a bar.
+        effort: A multiple of the default work in each search for a supremum.
+        time_budget: About the most seconds to take. The search then ends early, and the result may have fewer draws.
 
     Returns:
         The ``constant``, the case that forces it, and its ``growth`` in each setting.
@@ -153,21 +169,26 @@ def least_constant(
         ```
     """
     confidence, trials, draws = _checked(confidence, trials, draws, out)
-    hunt = Hunt(formula, Space(make, ranges), seed)
-    report = progress or (lambda done, total: None)
-    for done, _ in enumerate(hunt.explore(trials), 1):
-        report(done, trials + 1)
-    best = hunt.best()
-    lines = _along(hunt, best)
-    cases: dict[Coordinates, Case] = {case.point: case for line in [[best], *lines.values()] for case in line}
-    level = 1 - (1 - confidence) / len(cases)
-    found = {point: _finding(hunt, case, draws, level) for point, case in cases.items()}
+    hunt = Hunt(formula, Space(make, ranges), seed, Spending.of(effort, time_budget))
+    total = trials + LAST_STEPS
+    with reporting(progress, total) as report:
+        for done, _ in enumerate(hunt.explore(trials), 1):
+            report(done, total)
+        best = hunt.best()
+        report(trials + 1, total)
+        lines = _along(hunt, best)
+        report(trials + 2, total)
+        cases: dict[Coordinates, Case] = {case.point: case for line in [[best], *lines.values()] for case in line}
+        level = 1 - (1 - confidence) / len(cases)
+        found = {
+            point: _finding(hunt, case, draws, level, len(cases) - done)
+            for done, (point, case) in enumerate(cases.items())
+        }
     growth = {
         name: Growth(tuple(case.settings[name] for case in line), tuple(found[case.point] for case in line))
         for name, line in lines.items()
     }
     result = LeastConstant(max(found.values(), key=lambda each: each.ratio), MappingProxyType(growth), confidence)
-    report(trials + 1, trials + 1)
     if out is not None:
         result.save(out)
     return result

@@ -11,9 +11,8 @@ import numpy as np
 from radcomp.core.document import Alert, Displayed, Document, Table, number, percent
 from radcomp.results.bracket import alarms
 from radcomp.results.result import Estimate
-from radcomp.studies.conjectures.hunt import CLAIM
 from radcomp.studies.conjectures.ranges import is_number
-from radcomp.studies.conjectures.worst_case import quotient
+from radcomp.studies.conjectures.worst_case import CLAIM, quotient
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +29,8 @@ class Finding(Displayed):
     """How many settings the search looked at, the skipped ones included."""
     skipped: tuple[str, ...]
     """For each setting that could not be used, the reason."""
+    out_of_time: bool = False
+    """Whether the time budget cut the search or the draws short."""
 
     @property
     def value(self) -> float:
@@ -145,6 +146,8 @@ def _case(finding: Finding) -> list[Table | str]:
 def _closing(finding: Finding) -> list[str]:
     est = finding.estimate
     lines = [f"Settings tried: {finding.tried}."]
+    if finding.out_of_time:
+        lines.append("The time budget cut this study short; a longer one may find more.")
     if finding.skipped:
         lines.append(f"Skipped: {len(finding.skipped)}, the first as {finding.skipped[0]}")
     return [*lines, *map(Alert, [*alarms(est.record, est.bounds), *est.diagnostics])]

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radcomp.core.errors import InputError, check_count
-from radcomp.results.request import BoundFunction, estimate
-from radcomp.results.result import Estimate
+from radcomp.results.request import BoundFunction
 from radcomp.studies.conjectures.ranges import Coordinates, Space, moved
-from radcomp.studies.conjectures.worst_case import JUDGE_DRAWS, SCOUT_DRAWS, Candidate, DataSearch, rank
+from radcomp.studies.conjectures.spending import Spending
+from radcomp.studies.conjectures.worst_case import JUDGE_DRAWS, SCOUT_DRAWS, Candidate, DataSearch, rank, ranked
 
-CLAIM = "conjecture"
-"""The formula's name among the bounds of an estimate."""
 FINALISTS = 4
 """The leading cases that are refined, and judged again with more draws."""
 CLIMBERS = 2
@@ -44,13 +42,6 @@ class Case(NamedTuple):
         """Whether the formula is exceeded by enough to survive new signs and new starting points."""
         return self.sample.score > (CLEAR_IF_ENUMERATED if self.sample.exhaustive else CLEAR_IF_SAMPLED)
 
-    def confirmed(self, draws: int, confidence: float) -> Estimate:
-        """The estimate under the study's own seed, which the search never uses for signs."""
-        search = self.search
-        x = self.sample.x
-        bounds = {CLAIM: search.formula} if search.formula else None
-        return estimate(search.function_class, x, draws=draws, seed=search.seed, confidence=confidence, bounds=bounds)
-
 
 def leaders(cases: Iterable[Case | None]) -> list[Case]:
     return sorted((case for case in cases if case), key=lambda case: rank(case.sample.score))
@@ -59,11 +50,12 @@ def leaders(cases: Iterable[Case | None]) -> list[Case]:
 class Hunt:
     """Remembers every point that it has tried, and why any was skipped."""
 
-    def __init__(self, formula: BoundFunction, space: Space, seed: int) -> None:
+    def __init__(self, formula: BoundFunction, space: Space, seed: int, spending: Spending) -> None:
         if not callable(formula):
             raise InputError(f"formula is {formula!r}; give a function of the class and the data.")
         self.formula = formula
         self.space = space
+        self.spending = spending
         self.seed = check_count("seed", seed, 0)
         self.rng = np.random.default_rng(self.seed)
         self.cases: dict[Coordinates, Case | None] = {}
@@ -76,7 +68,7 @@ class Hunt:
             self.cases[point] = None
             try:
                 made, settings = self.space.build(point)
-                search = DataSearch(made, float(settings["radius"]), self.seed, self.formula)
+                search = DataSearch(made, float(settings["radius"]), self.seed, self.formula, self.spending)
                 samples = search.families(settings["n"], settings["d"], settings.get("T"), SCOUT_DRAWS)
                 self.cases[point] = Case(point, settings, search, samples[0])
             except InputError as error:
@@ -86,7 +78,8 @@ class Hunt:
     def judge(self, case: Case) -> Case:
         """A scouted case after more draws, or the best data known for its point."""
         if case.point not in self._judged:
-            best = case.sample if case.sample.exhaustive else case.search.families(*case.shape, JUDGE_DRAWS)[0]
+            is_final = case.sample.exhaustive or self.spending.must_stop()
+            best = case.sample if is_final else case.search.families(*case.shape, JUDGE_DRAWS)[0]
             self._judged[case.point] = case._replace(sample=best)
         return self._judged[case.point]
 
@@ -109,6 +102,8 @@ class Hunt:
     def explore(self, trials: int) -> Iterable[Case | None]:
         """Two thirds of the trials are scattered over the ranges, and the rest refine the best."""
         for number, point in enumerate(islice(self.space.scattered(self.rng), trials)):
+            if any(self.cases.values()) and self.spending.must_stop():
+                return
             yield self.trial(point, refine=3 * number >= 2 * trials)
 
     def _finalists(self) -> list[Case]:
@@ -122,7 +117,10 @@ class Hunt:
         finalists = self._finalists()
         roomy = [case for case in leaders(self.cases.values()) if case.shape[0] > 2 and case.shape[1] > 1]
         for point, case in {case.point: case for case in finalists[:CLIMBERS] + roomy[:1]}.items():
-            self._judged[point] = case._replace(sample=case.search.best(*case.shape, STEPS))
+            if not self.spending.must_stop():
+                climbed = case.search.best(*case.shape, STEPS)
+                kept = ranked([climbed, case.sample])[0] if self.spending.was_cut else climbed
+                self._judged[point] = case._replace(sample=kept)
         return leaders(self._judged.values())[0]
 
     def _violation(self, point: Coordinates, larger: Case) -> Case | None:
@@ -152,6 +150,8 @@ class Hunt:
                 for point in [moved(case.point, position, at) for at in each.simpler(case.point[position])]:
                     if point in tried:
                         continue
+                    if self.spending.must_stop():
+                        return case
                     tried.add(point)
                     simpler = self._violation(point, case)
                     if simpler:

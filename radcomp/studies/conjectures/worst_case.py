@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,16 @@ from radcomp.data.convert import LARGEST
 from radcomp.data.synthetic import FAMILIES, synthetic
 from radcomp.results.request import BoundFunction, claimed, estimate
 from radcomp.results.result import Estimate
+from radcomp.runs.driver import Progress
 from radcomp.runs.job import MOST_DRAWS
 from radcomp.solvers.auto import Auto
 from radcomp.solvers.points import point_gradient
+from radcomp.studies.conjectures.spending import Spending, reporting
 
-STEERING = Auto(checks=False)
+CLAIM = "conjecture"
+"""The formula's name among the bounds of an estimate."""
+PHASES = 4
+"""Of ``worst_case``: the families, two ascents, and the final estimate."""
 SCOUT_DRAWS = 32
 STEP_DRAWS = 64
 JUDGE_DRAWS = 256
@@ -58,6 +63,7 @@ class Candidate(NamedTuple):
     score: float
     """The estimate less two standard errors, over the formula: among many candidates, some are merely lucky."""
     exhaustive: bool
+    seconds_a_draw: float
 
 
 def _within(x: Array, radius: float) -> Array:
@@ -72,25 +78,29 @@ class DataSearch:
     radius: float
     seed: int
     formula: BoundFunction | None = None
+    spending: Spending = field(default_factory=Spending)
 
     def _claim(self, x: Array) -> float:
         return 1.0 if self.formula is None else claimed("formula", self.formula, self.function_class, x)
 
-    def _scored(self, est: Estimate, origin: str) -> Candidate:
+    def _scored(self, x: Array, origin: str, draws: int, number: int) -> tuple[Candidate, Estimate]:
+        """The estimate only steers, so it needs no check."""
+        before, solver = self.spending.elapsed, Auto(self.spending.effort, checks=False)
+        est = estimate(self.function_class, x, draws=draws, seed=search_seed(self.seed, number), solver=solver)
         score = quotient(max(est.estimate - 2 * est.estimate_stderr, 0), self._claim(est.x))
-        return Candidate(est.x, origin, score, est.exhaustive)
+        return Candidate(est.x, origin, score, est.exhaustive, (self.spending.elapsed - before) / est.draws), est
 
     def judged(self, x: Array, origin: str, draws: int = JUDGE_DRAWS) -> Candidate:
         """All candidates meet the same signs, so that their differences are less noisy than their scores."""
-        return self._scored(
-            estimate(self.function_class, x, draws=draws, seed=search_seed(self.seed, 0), solver=STEERING), origin
-        )
+        return self._scored(x, origin, draws, 0)[0]
 
     def families(self, n: int, d: int, tokens: int | None, draws: int) -> list[Candidate]:
         """The families that exist at this size and suit the class, the best first."""
         samples: list[Candidate] = []
         errors = []
         for family in (*FAMILIES, *RESHAPED):
+            if samples and self.spending.must_stop():
+                break
             try:
                 x = synthetic(family if family in FAMILIES else "spherical", n, d, tokens=tokens, seed=self.seed)
                 x = self.radius * RESHAPED.get(family, np.asarray)(x)
@@ -133,11 +143,11 @@ class DataSearch:
         origin = f"gradient ascent from {start.origin}"
         with contextlib.suppress(InputError):  # the points may leave the domain of the class or of the formula
             for step in range(steps):
-                est = estimate(
-                    self.function_class, x, draws=STEP_DRAWS, seed=search_seed(self.seed, step + 1), solver=STEERING
-                )
+                if self.spending.must_stop():
+                    return best
+                candidate, est = self._scored(x, origin, STEP_DRAWS, step + 1)
                 if est.exhaustive:
-                    best = ranked([best, self._scored(est, origin)])[0]
+                    best = ranked([best, candidate])[0]
                 direction = self._direction(est)
                 if not (direction.any() and np.isfinite(direction).all()):
                     break
@@ -145,11 +155,27 @@ class DataSearch:
             best = ranked([best, self.judged(x, origin)])[0]
         return best
 
-    def best(self, n: int, d: int, tokens: int | None, steps: int) -> Candidate:
+    def best(self, n: int, d: int, tokens: int | None, steps: int, report: Progress | None = None) -> Candidate:
         """Symmetric families are often stationary points, so the ascent also starts from random data."""
-        samples = self.families(n, d, tokens, JUDGE_DRAWS)
+        samples = self.families(n, d, tokens, JUDGE_DRAWS if self.spending.seconds == math.inf else STEP_DRAWS)
         starts = [samples[0], *(sample for sample in samples[1:] if sample.origin == "spherical")]
-        return ranked([samples[0], *(self.climbed(start, steps) for start in starts if steps and self.radius)])[0]
+        found = samples[:1]
+        for start in starts if steps and self.radius else []:
+            if report:
+                report(len(found), PHASES)
+            found.append(self.climbed(start, steps))
+        return ranked(found)[0]
+
+    def confirmed(self, sample: Candidate, draws: int, confidence: float, runs: int = 1) -> Estimate:
+        """The estimate under the study's own seed, which the search never uses for signs.
+
+        It shares the time that is left among so many ``runs``.
+        """
+        draws = self.spending.draws(draws, runs * sample.seconds_a_draw)
+        x, effort, bounds = sample.x, self.spending.effort, {CLAIM: self.formula} if self.formula else None
+        return estimate(
+            self.function_class, x, draws=draws, seed=self.seed, confidence=confidence, effort=effort, bounds=bounds
+        )
 
 
 def rank(score: float) -> float:
@@ -172,6 +198,9 @@ def worst_case(
     confidence: float = 0.95,
     draws: int = 1024,
     steps: int = 24,
+    effort: float = 1.0,
+    time_budget: float | None = None,
+    progress: Progress | None = None,
 ) -> Estimate:
     """The worst-case complexity from below: the estimate on the hardest n points found within ``radius``.
 
@@ -188,6 +217,9 @@ def worst_case(
         confidence: The level at which ``lower`` and ``upper`` each hold.
         draws: The draws of the final estimate. If there are no more sign vectors than this, all are used.
         steps: The steps of each gradient ascent on the points. With 0, only the synthetic families are tried.
+        effort: A multiple of the default work in each search for a supremum.
+        time_budget: About the most seconds to take. The search then ends early, and the result may have fewer draws.
+        progress: Called with the steps done and their total. By default a terminal shows a bar.
 
     Returns:
         The ``Estimate`` on the data that was found, which is its ``x``.
@@ -203,6 +235,9 @@ def worst_case(
         raise InputError("this class takes sequences; give their length, such as tokens=4.")
     confidence = check_share("confidence", confidence, 0.95)
     draws = check_count("draws", draws, most=MOST_DRAWS)
-    search = DataSearch(function_class, check_real("radius", radius, most=LARGEST), check_count("seed", seed, 0))
-    best = search.best(n, d, tokens, check_count("steps", steps, 0))
-    return estimate(function_class, best.x, draws=draws, seed=seed, confidence=confidence)
+    radius, steps = check_real("radius", radius, most=LARGEST), check_count("steps", steps, 0)
+    search = DataSearch(function_class, radius, check_count("seed", seed, 0), None, Spending.of(effort, time_budget))
+    with reporting(progress, PHASES) as report:
+        best = search.best(n, d, tokens, steps, report)
+        report(PHASES - 1, PHASES)
+        return search.confirmed(best, draws, confidence)
