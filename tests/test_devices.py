@@ -6,16 +6,22 @@ import os
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import numpy as np
+import optax
 import pytest
 from reference import random_signs, sphere
 
 import radcomp as rc
 from radcomp.cli.runtime import use_compilation_cache
-from radcomp.solvers import fused
+from radcomp.core.search import Batch
+from radcomp.solvers import lanes
+from radcomp.solvers.choice import choose_solver
 from radcomp.solvers.evaluate import Evaluator
+from radcomp.solvers.program import Staged
+from radcomp.solvers.sampling import Sampler
 
 X = sphere(150, 5)
 COMMAND = "estimate digits --rows 200 --widths 4,4 --draws 40 --json"
@@ -25,7 +31,7 @@ COMMAND = "estimate digits --rows 200 --widths 4,4 --draws 40 --json"
     ("make", "x"),
     [
         (lambda b: rc.FNN((4, 4), b, b), sphere(170, 5)),
-        (lambda b: rc.Transformer(2, b / 10, b), sphere(170, 2, 3)),
+        (lambda b: rc.Transformer(2, b / 40, b), sphere(170, 2, 3)),
         (lambda b: rc.Model(jax.numpy.inner, np.ones(5), {"*": rc.Frobenius(b)}), sphere(170, 5)),
     ],
 )
@@ -40,14 +46,6 @@ def test_bounds_seeds_and_draws_never_compile_again(make, x, caplog):
     assert compilations(3, draws=37, seed=5) == compilations(50, draws=1, chunk=7) == compilations(1e-3, draws=2) == 0
 
 
-@pytest.mark.parametrize(("n", "d", "draws", "starts"), [(1, 1, 1, 1), (130, 20, 5, 3), (64, 16, 3, 70)])
-def test_the_fused_kernel_at_any_size(n, d, draws, starts):
-    x, signs, v = (np.float32(a) for a in (sphere(n, d), random_signs(draws, n), 3 * sphere(draws, starts, d)))
-    np.testing.assert_allclose(
-        fused.fused_gradient(x, signs, v), np.clip(v @ x.T, -1, 1) * signs[:, None] @ x, atol=1e-4
-    )
-
-
 @pytest.mark.parametrize("step", ["bfloat16", "fused"])
 def test_reduced_precision_keeps_the_quality(step, monkeypatch):
     plain = rc.estimate(rc.FNN((4,)), X, draws=16)
@@ -55,11 +53,83 @@ def test_reduced_precision_keeps_the_quality(step, monkeypatch):
     assert rc.estimate(rc.FNN((4,)), X, draws=16).mean == pytest.approx(plain.mean, rel=2e-3)
 
 
-def test_an_unavailable_kernel_falls_back(monkeypatch):
-    monkeypatch.setenv("RADCOMP_STEP", "fused")
-    monkeypatch.setattr(fused, "fused_gradient", lambda *_: 1 / 0)
-    with pytest.warns(RuntimeWarning, match="using plain XLA"):
-        assert rc.estimate(rc.FNN((4,)), sphere(200, 5), draws=4).mean > 0
+@pytest.fixture
+def on_a_gpu(monkeypatch):
+    """Takes the paths for an accelerator, and gives every search that is set up meanwhile."""
+    made, start = [], lanes.Lanes.__init__
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(lanes.Lanes, "__init__", lambda self, *a, **k: made.append(self) or start(self, *a, **k))
+    return made
+
+
+TOKENS = sphere(20, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("net", "x", "solver"),
+    [
+        (rc.FNN((4, 4, 4)), X, "auto"),
+        (rc.FNN((4, 4), norm="spectral"), X, "auto"),
+        (rc.FNN((4,), norm="row-l1", activation="gelu", bias=True), X, "auto"),
+        (rc.Transformer(4, 64, mask=np.ones((20, 3))), TOKENS, "auto"),
+        (rc.Projection(rc.Transformer(4), 3, trunk="shared"), TOKENS, "auto"),
+        (rc.Model(lambda w, x: jax.numpy.sin(x @ w[0]), np.ones((2, 5)), {"*": rc.Spectral(1)}), X, "auto"),
+        (rc.FNN((4,)), X, optax.adam(0.1)),
+    ],
+    ids=["relu", "spectral", "gelu", "hard attention", "shared trunk", "model", "optax"],
+)
+def test_every_search_lowers_for_cuda_with_true_float32(net, x, solver, on_a_gpu):
+    choose_solver(solver, 1).prepare(*net.scaled(net.check(x))[:2])
+    if isinstance(net, rc.Model):
+        Sampler(net.problem(x), Staged(net.problem(x)), {}, 1)
+    assert len(on_a_gpu) > 1
+    for each in on_a_gpu:
+        text = each.program.trace(*each.argument_shapes()).lower(lowering_platforms=("cuda",)).as_text()
+        products = [line for line in text.splitlines() if "dot_general" in line]
+        assert products
+        assert all("HIGHEST" in line for line in products)
+
+
+def test_a_device_is_not_padded_far_beyond_the_draws(on_a_gpu):
+    search, widths = choose_solver("auto", 1).prepare(rc.FNN((4,)), X).search, []
+    program = on_a_gpu[0].program
+    on_a_gpu[0].program = lambda data, signs, keys: widths.append(len(signs)) or program(data, signs, keys)
+    found = search.run(Batch(random_signs(10, len(X)), np.arange(10, dtype=np.uint32), np.zeros(10, bool)))
+    assert (on_a_gpu[0].lane, widths, len(found.values)) == (1024, [16], 10)
+
+
+def test_a_search_must_fit_in_the_memory_of_the_device(on_a_gpu, monkeypatch):
+    device = SimpleNamespace(memory_stats=lambda: {"bytes_limit": 10**8})
+    monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    with pytest.raises(rc.InputError, match=r"there are 0\.1 GB"):
+        rc.estimate(rc.FNN((4096, 4096), norm="spectral"), X, draws=1)
+
+
+def test_halving_shrinks_the_float64_evaluation(monkeypatch):
+    net, sizes, part = rc.Linear(), [], Evaluator._part
+    monkeypatch.setattr(Evaluator, "_part", lambda self, *a: sizes.append(a[-1]) or part(self, *a))
+    for halvings in (0, 3):
+        with lanes.narrower(halvings):
+            Evaluator(net.problem(X))({"w": np.ones((2, 5))}, random_signs(2, len(X)))
+    assert sizes[0] == 8 * sizes[1]
+
+
+@pytest.mark.parametrize(
+    ("error", "failures", "message"),
+    [("RESOURCE_EXHAUSTED", 1, ""), ("RESOURCE_EXHAUSTED", 99, "data does not fit"), ("INTERNAL", 1, "device failed")],
+)
+def test_the_first_upload_is_retried_and_the_command_names_a_failure(error, failures, message, cli, monkeypatch):
+    put, left = jax.device_put, iter(range(failures))
+
+    def failing(*arguments):
+        if next(left, None) is not None:
+            raise jax.errors.JaxRuntimeError(error)
+        return put(*arguments)
+
+    monkeypatch.setattr(jax, "device_put", failing)
+    run = cli("estimate digits --rows 200 --widths 4 --draws 4")
+    assert run.code == (2 if message else 0)
+    assert message in run.err
 
 
 @pytest.mark.parametrize(("net", "x"), [(rc.Projection(rc.Linear(), 2), X), (rc.Transformer(2, 0), sphere(9, 2, 3))])

@@ -75,6 +75,7 @@ def test_workers_follow_the_affinity_and_the_quota(machine, monkeypatch, groups,
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4, 6, 8})
     monkeypatch.setattr(lanes, "on_cpu", lambda: True)
     monkeypatch.setattr(lanes.jax, "device_count", lambda: 1)
+    monkeypatch.setattr(lanes, "_cores", lanes._cores.__wrapped__)
     assert lanes.workers() == expected
 
 
@@ -144,7 +145,7 @@ def test_a_damaged_entry_in_the_compilation_cache_is_replaced(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
 
     def run(**variables):
-        arguments = ["estimate", "digits", "--class", "linear", "--rows", "30", "--json"]
+        arguments = ["estimate", "digits", "--class", "linear", "--rows", "600", "--gaussian", "--json"]
         done = subprocess.run(
             [sys.executable, "-m", "radcomp", *arguments],
             env=environment | {"XDG_CACHE_HOME": str(tmp_path)} | variables,

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from landscapes import LANDSCAPES, race_alone, ramp_loss, saturated_neuron, sine, step
-from reference import random_signs, sphere
+from reference import circle, random_signs, sphere
 
 import radcomp as rc
-from radcomp.core.balls import EUCLIDEAN, Lp, Operator, SumOfLengths
+from radcomp.core.balls import EUCLIDEAN, Lp, NearlyIsometric, Operator, SumOfLengths
+from radcomp.solvers.auto import Auto
 
 
 def warns(est):
@@ -104,3 +105,46 @@ def test_squashing_covers_the_ball_and_stays_in_it(ball):
     assert ball.size(ball.squash(free, 2), 2).max() <= 1 + 1e-9
     inside = 0.99 * ball.shrink(free, 2)
     np.testing.assert_allclose(ball.squash(ball.unsquash(inside, 2), 2), inside, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        rc.FNN((4, 4)),
+        rc.FNN((3,), bias=True),
+        rc.Projection(rc.FNN((4,)), 2),
+        rc.Embedding(rc.FNN((4,))),
+    ],
+    ids=repr,
+)
+def test_wide_data_is_searched_in_the_span_of_its_rows(net, tmp_path):
+    x = sphere(16, 3)
+    wide = x @ np.linalg.qr(sphere(40_000, 3))[0].T
+    est = rc.estimate(net, wide, draws=4)
+    np.testing.assert_allclose(est.values, rc.estimate(net, x, draws=4).values, rtol=5e-3)
+    est.save(tmp_path / "wide.npz")
+    assert rc.verify(tmp_path / "wide.npz")
+
+
+@pytest.mark.parametrize("leak", [0, 0.3])
+@pytest.mark.parametrize(("heads", "p"), [("separate", 1), ("joint", 2)])
+def test_the_race_for_attention_matches_a_grid(leak, heads, p):
+    x, signs, mask = sphere(40, 3, 2), random_signs(4, 40, 3), np.arange(3) <= np.arange(40)[:, None] % 3
+    weights = np.exp(x @ np.concatenate([share * circle(90) for share in np.linspace(0, 3, 13)]).T) * mask[..., None]
+    scores = np.einsum("ntu,ntd->nud", weights / weights.sum(1, keepdims=True), x) @ circle(180).T
+    sums = signs.swapaxes(1, 2) @ np.maximum(scores, leak * scores).reshape(40, -1)
+    base = rc.Transformer(1, 3, activation="leaky_relu", leak=leak, mask=mask)
+    est = rc.estimate(rc.Projection(base, 3, heads, "shared"), x, signs=signs, solver=Auto(checks=False))
+    np.testing.assert_allclose(est.values, np.linalg.norm(sums, p, axis=1).max(1) / 120, rtol=5e-3)
+
+
+def test_steps_without_an_svd_stay_in_the_spectral_ball():
+    matrices = np.random.default_rng(0).normal(size=(60, 5, 3)) * np.geomspace(0.01, 100, 60)[:, None, None]
+    assert np.linalg.norm(NearlyIsometric().project(matrices, 2), 2, axis=(1, 2)).max() <= 1 + 1e-12
+
+
+def test_classes_that_differ_have_different_hashes():
+    """A sweep looks its classes up by hash, so equal ones would make it quadratic."""
+    classes = [rc.FNN((k,), (1.0,)) for k in range(1, 30)] + [rc.Transformer(2, cls_token=[k]) for k in range(30)]
+    assert len(set(map(hash, classes))) == len(classes)
+    assert hash(rc.FNN([2])) == hash(rc.FNN((2,)))

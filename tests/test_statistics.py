@@ -51,8 +51,10 @@ def test_extending_gives_the_longer_run():
     np.testing.assert_allclose(extended.values, whole.values, rtol=1e-12)
     assert extended.lower == pytest.approx(whole.lower)
     assert whole.upper < min(bound.value for bound in whole.bounds)  # the limit from exact suprema wins
-    assert whole.upper == pytest.approx(whole.mean + np.sqrt(2 * np.log(20) / 40 / 256))
-    assert extended.upper > whole.upper  # its number of draws was not fixed in advance
+    assert (
+        whole.upper < by_ceilings(whole.record, 0.05) == pytest.approx(whole.mean + np.sqrt(2 * np.log(20) / 40 / 256))
+    )
+    assert by_ceilings(extended.record, 0.05) > by_ceilings(whole.record, 0.05)  # its draws were not fixed in advance
     assert whole.with_confidence(0.999).lower < whole.lower < whole.with_confidence(0.5).lower
 
 

@@ -109,6 +109,10 @@ class Searchable(FunctionClass):
         """What a solver is given. Homogeneous classes rescale to unit norms, so float32 is safe at any scale."""
         return Scaled(self, x, {}, 1.0)
 
+    def rotating_weights(self) -> tuple[str, int] | None:
+        """If turning the data changes no supremum: the parameter that multiplies it, and the first column that does."""
+        return None
+
     def member(self, x: Array) -> Weights:
         """The weights of f₀. Any left out are 0."""
         return {}
@@ -148,6 +152,9 @@ class Wrapper(Parametric):
 
     def check(self, x: Any) -> Array:
         return aligned(self, self.base.check(x))
+
+    def rotating_weights(self) -> tuple[str, int] | None:
+        return self.base.rotating_weights()
 
 
 def aligned(function_class: FunctionClass, x: Array) -> Array:

@@ -110,6 +110,9 @@ class Embedding(Headed):
     def head(self) -> tuple[float, Ball]:
         return self.base.head()
 
+    def rotating_weights(self) -> tuple[str, int] | None:
+        return self.base.rotating_weights()
+
     def feature_bound(self, norm: Norm) -> Norm:
         return self.base.feature_bound(np.hypot(norm, self.reach))
 

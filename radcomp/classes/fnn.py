@@ -15,8 +15,8 @@ from radcomp.classes.origin import Origin, origin_field
 from radcomp.classes.settings import choice_field, radius_field
 from radcomp.classes.shared_head import shared_head
 from radcomp.core import sizes
-from radcomp.core.arrays import Array, ArrayT, namespace
-from radcomp.core.balls import EUCLIDEAN, Ball, Lp, Operator
+from radcomp.core.arrays import Array, ArrayT, namespace, times
+from radcomp.core.balls import EUCLIDEAN, Ball, Lp, NearlyIsometric, Operator
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
 from radcomp.core.search import Ascent, Search, Subsolvers, best_of
@@ -25,8 +25,7 @@ from radcomp.core.trial import with_challengers
 NORMS: dict[str, Ball] = {"frobenius": EUCLIDEAN, "spectral": Operator(), "row-l1": Lp(1, -1)}
 NARROW = 4
 """The width of the inner layers in the search for what depth adds to one neuron."""
-FEW_POINTS = 32
-"""Up to this many points depth is most likely to win, so it is searched one layer deeper, and for longer."""
+FEW_POINTS, FEW_FEATURES = 32, 8
 LARGEST_PRODUCT = 1e200
 """Of all the bounds, with a factor 2 for each layer as in Theorem 5.4. It leaves float64 room for the data's R."""
 
@@ -36,12 +35,19 @@ DEEPEST_CHECK = 16
 ONE_NEURON = Ascent(starts=24, steps=50)
 DEEPER = Ascent(starts=4, steps=28, rarely_wins=True)
 DEEPER_ON_FEW_POINTS = Ascent(starts=32, steps=50)
-SEVERAL_NEURONS = Ascent(starts=8, steps=60)
+SEVERAL_NEURONS = Ascent(starts=4, steps=36)
 DEEP_UNDER_SHARED_HEAD = Ascent(starts=4, steps=60)
 # Outside the paper's class. The more neurons a start has, the fewer starts there are.
 OTHER_ONE_NEURON = Ascent(starts=32, steps=120)
 OTHER_NARROW_END = Ascent(starts=12, steps=120)
 OTHER_FULL_WIDTH = Ascent(starts=6, steps=120)
+WITHOUT_SVD, MANY_POINTS = Ascent(starts=2, steps=140), 128
+"""For spectral norms on more points than these, where the maxima are much alike."""
+
+
+def layers_searched(x: Array, effort: float) -> int:
+    """For the paper's class. Depth is most likely to win on few points, and in few dimensions."""
+    return math.ceil(effort) + (2 if len(x) <= FEW_POINTS else int(x.shape[-1] <= FEW_FEATURES))
 
 
 def _with_ones(hidden: ArrayT) -> ArrayT:
@@ -55,7 +61,7 @@ def _features(
     hidden = inputs["x"]
     for layer in range(1, depth + 1):
         matrix = weights[f"W_{layer}"]
-        z = (matrix[..., :1] + matrix[..., 1:] @ hidden) if bias else matrix @ hidden
+        z = (matrix[..., :1] + times(matrix[..., 1:], hidden)) if bias else times(matrix, hidden)
         hidden = activation(z, relu)
     return _with_ones(hidden) if bias else hidden
 
@@ -154,6 +160,9 @@ class FNN(Headed):
     def head(self) -> tuple[float, Ball]:
         return self.head_bound, Lp(1) if self.norm == "row-l1" else EUCLIDEAN
 
+    def rotating_weights(self) -> tuple[str, int] | None:
+        return None if self.norm == "row-l1" else ("W_1", int(self.bias))
+
     def trunk(self, x: Array) -> Trunk:
         widths = (x.shape[-1], *self.widths)
         passes = (None, int(self.bias))
@@ -196,15 +205,18 @@ class FNN(Headed):
         """Narrow networks that end in one neuron. They win rarely, mostly on few and symmetric points."""
         if 1 in (self.depth, x.shape[1], self.widths[0]):
             return []
-        few = len(x) <= FEW_POINTS
         if subsolvers.is_check:
             depths = [min(self.depth, DEEPEST_CHECK)]
         else:
-            depths = list(range(2, min(self.depth, math.ceil(subsolvers.effort) + (2 if few else 1)) + 1))
-        how = DEEPER_ON_FEW_POINTS if few else DEEPER
+            depths = list(range(2, min(self.depth, layers_searched(x, subsolvers.effort)) + 1))
+        how = DEEPER_ON_FEW_POINTS if len(x) <= FEW_POINTS else DEEPER
         return [self._narrowing(x, (NARROW,) * (depth - 1) + (1,), how) for depth in depths]
 
     def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
+        if self.norm == "spectral" and self.sigma.homogeneous and len(x) > MANY_POINTS and subsolvers.effort <= 1:
+            trunk, lift, how = self._narrowing(x, self.widths, WITHOUT_SVD)
+            layout = {name: replace(block, ball=NearlyIsometric()) for name, block in trunk.layout.items()}
+            return [Narrowing(replace(trunk, layout=layout), lift, how)]
         if not self.plain:
             last = neurons if self.ends_in_one_neuron else self.widths[-1]
             if self.depth == 1 and last == 1:

@@ -18,7 +18,7 @@ DEEPEST = 8
 SHALLOW = 3
 """How many of them."""
 NARROWER = 4
-"""A network that is more than twice as wide is also searched at this width, where many more starts cost the same."""
+"""A saturating class that is more than twice as wide is also searched at this width, where starts are cheaper."""
 SATURATED, SMALLER = 100, 10
 """From such norms on, tanh layers are nearly step functions, and are also searched at norms so many times smaller."""
 FEASIBLE = 1 + 1e-12
@@ -63,7 +63,7 @@ def stand_ins(function_class: Searchable, x: Array, *, is_check: bool) -> list[S
         nets += [] if net.sigma.homogeneous else [_first_layers(net, 2, max(net.widths))]
     if net.activation == "tanh" and min(net.layer_bounds) >= SATURATED and net.depth <= DEEPEST:
         nets.append(replace(net, weight_bound=tuple(bound / SMALLER for bound in net.layer_bounds)))
-    if max(net.widths[:-1] if net.ends_in_one_neuron else net.widths, default=0) > 2 * NARROWER:
+    if max(net.widths) > 2 * NARROWER and not (net.sigma.homogeneous and function_class.symmetric):
         nets.append(_first_layers(net, min(net.depth, SHALLOW), NARROWER))
     return [_with_network(function_class, each) for each in dict.fromkeys(nets)]
 

@@ -11,6 +11,7 @@ from radcomp.core.errors import InputError
 
 SMALLEST_PRODUCT = 1e-280
 """A bound multiplies all the radii of a class, and float64 ends near 1e-308."""
+HASHED_ENTRIES = 64
 
 
 def radius_field() -> Any:
@@ -41,8 +42,10 @@ class Settings:
         return all(np.array_equal(value, getattr(other, name)) for name, value in self.settings().items())
 
     def __hash__(self) -> int:
-        plain = [value for value in self.settings().values() if isinstance(value, Settings | float | int | str)]
-        return hash((type(self), *plain))
+        values = self.settings().values()
+        plain = [value for value in values if isinstance(value, Settings | float | int | str | tuple)]
+        glances = [tuple(value.flat[:HASHED_ENTRIES].tolist()) for value in values if isinstance(value, np.ndarray)]
+        return hash((type(self), *plain, *glances))
 
     def __repr__(self) -> str:
         shown = []

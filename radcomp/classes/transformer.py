@@ -9,22 +9,26 @@ import numpy as np
 
 from radcomp.classes.activations import ACTIVATIONS, Activation
 from radcomp.classes.base import Scaled, Wrapper
-from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk
+from radcomp.classes.headed import ONE_HEAD, Headed, Heads, Narrowing, Norm, Trunk
 from radcomp.classes.settings import choice_field, radius_field
 from radcomp.core import sizes
-from radcomp.core.arrays import Array, ArrayT, constant, namespace, pad_to, row_norms
-from radcomp.core.balls import EUCLIDEAN
+from radcomp.core.arrays import Array, ArrayT, constant, namespace, pad_to, row_norms, times
+from radcomp.core.balls import EUCLIDEAN, Lp
 from radcomp.core.errors import InputError, check_count, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
-from radcomp.core.search import Ascent, Search, Subsolvers
+from radcomp.core.search import Ascent, Attention, Search, Subsolvers
+from radcomp.core.trial import with_challengers
 from radcomp.core.witness import BASIS
 from radcomp.data.convert import frozen, with_rank
 
-SOFT_LOGITS = 8.0
-"""A search begins with logits no larger than this, where the softmax still has a useful gradient."""
+SOFT_LOGITS = 8.0001
+"""A search begins with logits no larger than this, where the softmax still has a useful gradient: 8, and rounding."""
 HARD_LOGITS = 1e9
 """The search stops at logits of this size: attention is hard by then, and float32 would soon overflow."""
-STARTS, STEPS = 24, 48
+STARTS, STEPS = 16, 48
+"""For the general methods."""
+SEVERAL_NEURONS = 4
+"""The starts with more than one neuron. W_V and W_C both divide their norms among those, so they seldom gain."""
 
 
 def _features(activation: Activation, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
@@ -32,7 +36,7 @@ def _features(activation: Activation, weights: dict[str, ArrayT], inputs: Any, r
     xp = namespace(tokens, weights["W_QK"])
 
     def scores(rows: ArrayT) -> ArrayT:
-        return (rows @ tokens.reshape(len(tokens), -1)).reshape(*rows.shape[:-1], *tokens.shape[1:])
+        return times(rows, tokens.reshape(len(tokens), -1)).reshape(*rows.shape[:-1], *tokens.shape[1:])
 
     logits = scores(query[None] @ weights["W_QK"])
     if "mask" in inputs:
@@ -180,14 +184,37 @@ class Transformer(Headed):
     def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         width = min(neurons, self.width) if self.sigma.homogeneous else self.width
         trunk = self._trunk(padded(x), np.ones(1), self.qk_bound, width, min(neurons, width, x.shape[-1]))
-        largest_logit = round(self.qk_bound, 6)  # the class is at unit scale here
-        is_soft = self.sigma.homogeneous and largest_logit <= SOFT_LOGITS
+        is_soft = self.sigma.homogeneous and self.qk_bound <= SOFT_LOGITS  # at unit scale, it is the largest logit
         how = Ascent(STARTS, STEPS, rugged=not is_soft, fits=not self.sigma.homogeneous)
         return [Narrowing(trunk, partial(self._lift, x), how)]
 
+    def _search_trunk(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
+        """One neuron by its own race, and by the general methods whatever that may miss."""
+        (general,) = self.narrowings(x, heads.neurons, subsolvers)
+        if subsolvers.is_check and self.qk_bound <= SOFT_LOGITS / 4:  # there are few maxima to tell apart
+            general = general._replace(how=general.how._replace(starts=STARTS // 2))
+        if subsolvers.is_check or not self.sigma.homogeneous:
+            return self.ascents([general], heads, subsolvers)[0]
+
+        def lift(weights: Weights) -> Weights:
+            u, v, w = (weights[name] for name in "uvw")
+            narrow = {"W_QK": u[:, None], "W_V": v[..., None], "W_C": np.ones((len(v), 1, 1))}
+            return self._lift(x, narrow | {"w": w if heads.targets is None else w[..., None]})
+
+        ball = EUCLIDEAN if heads.coupling == "joint" else Lp(math.inf)
+        task = Attention(x, self.mask, self.qk_bound, SOFT_LOGITS, self.sigma.leak, heads.targets or 1, ball)
+        neuron = subsolvers.attention(task).lifted(lift)
+        if heads.neurons > 1:
+            how = general.how._replace(starts=SEVERAL_NEURONS, rarely_wins=True)
+        elif general.how.rugged:
+            how = general.how._replace(starts=0)
+        else:
+            return neuron
+        return with_challengers(neuron, *self.ascents([general._replace(how=how)], heads, subsolvers))
+
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if self.activation != "relu" or (self.qk_bound > 0 and (x != x[:, :1]).any()):
-            return super().search(x, subsolvers)
+            return self._search_trunk(x, ONE_HEAD, subsolvers)
 
         def lift(weights: Weights) -> Weights:
             v = weights["v"]
@@ -203,7 +230,7 @@ class Transformer(Headed):
 
     def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if heads.one_trunk:
-            return super().search_heads(x, heads, subsolvers)
+            return self._search_trunk(x, heads, subsolvers)
 
         def combine(weights: Weights, values: Array) -> tuple[Weights, Array]:
             """Each trunk's W_C takes over the sign of its head, after which all heads are the same."""

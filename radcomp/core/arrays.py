@@ -70,3 +70,15 @@ def l2_norm(values: Array) -> float:
     """The ℓ2 norm of non-negative numbers, even where their squares would overflow."""
     largest = float(np.max(values))
     return largest * float(np.sqrt(((values / largest) ** 2).sum())) if largest else 0.0
+
+
+def is_wide(x: Array) -> bool:
+    """Whether a table has so many more columns than rows that it pays to work in the span of the rows."""
+    return x.ndim == 2 and x.shape[1] > 2 * len(x)
+
+
+def times(matrices: ArrayT, right: ArrayT) -> ArrayT:
+    """``matrices @ right``, as one product where all share ``right``. NumPy would read it again for each."""
+    if right.ndim > 2 or matrices.ndim < 3:
+        return matrices @ right
+    return (matrices.reshape(-1, matrices.shape[-1]) @ right).reshape(*matrices.shape[:-1], -1)

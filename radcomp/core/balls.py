@@ -18,6 +18,7 @@ THRESHOLD_ROUNDS = 6
 POLAR_STEPS = 5
 POLAR_LINEAR, POLAR_CUBIC = 1.9, 0.9
 """A Newton-Schulz step maps a singular value s to 1.9·s − 0.9·s³, which keeps 1 and nearly doubles small ones."""
+RETRACTIONS = 4
 INSIDE = 0.9995
 """On the boundary itself a squashed point has no gradient inward, so it is moved to this share of the radius."""
 SMOOTH_ZERO = 1e-20
@@ -269,6 +270,30 @@ class Operator(Ball):
             return np.sin(np.arcsin(np.minimum(values, INSIDE)) / 3 ** _triplings(values.shape[-1:] * 2))
 
         return _out_of_unit_ball(self._singular(a, rank, gathered), _all(rank))
+
+
+@dataclass(frozen=True)
+class NearlyIsometric(Operator):
+    """The same ball, for an objective that gains from using all of it. Steps then need no SVD."""
+
+    def project(self, a: ArrayT, rank: int) -> ArrayT:
+        """Newton-Schulz steps draw the singular values toward 1, and take any up to 2 into the ball."""
+        xp = namespace(a)
+
+        def retracted(m: ArrayT) -> ArrayT:
+            is_tall = m.shape[-1] <= m.shape[-2]
+            for step in range(RETRACTIONS):
+                gram = m.swapaxes(-1, -2) @ m if is_tall else m @ m.swapaxes(-1, -2)
+                if not step:  # the root of the largest absolute row sum is at least the norm
+                    excess = xp.maximum(xp.abs(gram).sum(-1, keepdims=True).max(-2, keepdims=True) / 3, 1)
+                    m, gram = m / xp.sqrt(excess), gram / excess
+                m = 1.5 * m - 0.5 * (m @ gram if is_tall else gram @ m)
+            return m
+
+        return self._spectral(a, rank, retracted)
+
+    def normalise(self, a: ArrayT, rank: int) -> ArrayT:
+        return self.project(self.direction(a, rank), rank)
 
 
 def _triplings(shape: tuple[int, ...]) -> int:

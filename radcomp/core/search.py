@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from radcomp.core.arrays import Array
+from radcomp.core.balls import Lp
 from radcomp.core.problem import Problem, Weights
 from radcomp.core.witness import joined, take
 
@@ -143,7 +144,7 @@ class Ascent(NamedTuple):
 
     starts: int
     steps: int
-    """Those of a race, at the default effort."""
+    """Those of a race, at the default effort. With no starts, the class runs a race of its own."""
     cautious: bool = False
     """Short steps, unless the objective is positively homogeneous in most parameters."""
     rugged: bool = True
@@ -152,6 +153,22 @@ class Ascent(NamedTuple):
     """Whether its outputs can come near to the signs, so that a least-squares fit to them makes a good start."""
     rarely_wins: bool = False
     """Whether it is a challenger, which is seldom run past the trial draws."""
+
+
+class Attention(NamedTuple):
+    """Maximise Σᵢⱼ εᵢⱼ wⱼ relu(v·mᵢ(u)), where mᵢ(u) pools the tokens of example i under the softmax of their u·x."""
+
+    x: Array
+    """(n, T, d), with tokens of norm at most 1."""
+    mask: Array | None
+    reach: float
+    """The radius of u; that of v is 1."""
+    soft_reach: float
+    """Up to this radius the softmax has a useful gradient, and needs no shift."""
+    leak: float
+    targets: int
+    head: Lp
+    """The unit ball of w."""
 
 
 class Subsolvers(Protocol):
@@ -165,6 +182,9 @@ class Subsolvers(Protocol):
 
     def neuron(self, x: Array, *, one_sided: bool = False) -> Search:
         """Maximise sign · Σ εᵢ relu(v·xᵢ) over ‖v‖ ≤ 1 and sign = ±1 (+1 if ``one_sided``), for ‖xᵢ‖ ≤ 1."""
+
+    def attention(self, task: Attention) -> Search:
+        """Its weights are u, v and w. A check has no such search."""
 
     def ascend(self, problem: Problem, how: Ascent) -> Search:
         """Climb any problem."""

@@ -1,7 +1,7 @@
 """The stated limits on size. Each is checked from shapes alone, before anything is allocated."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from radcomp.core.errors import InputError
 from radcomp.core.machine import memory
@@ -20,10 +20,11 @@ ALWAYS_FITS = 2**28
 """Bytes for which the system is not asked."""
 
 
-def check_memory(what: str, size: float, fix: str) -> None:
-    """Refuse work that needs ``size`` bytes, if that is more than three quarters of the memory."""
-    if size > ALWAYS_FITS and size > MEMORY_SHARE * memory():
-        raise InputError(f"{what} needs about {size / 1e9:,.1f} GB, and there are {memory() / 1e9:,.1f} GB; {fix}.")
+def check_memory(what: str, size: float, fix: str, available: Callable[[], float] | None = None) -> None:
+    """Refuse work that needs ``size`` bytes, if that is over three quarters of the memory: by default, the host's."""
+    room = (available or memory)() if size > ALWAYS_FITS else math.inf
+    if size > MEMORY_SHARE * room:
+        raise InputError(f"{what} needs about {size / 1e9:,.1f} GB, and there are {room / 1e9:,.1f} GB; {fix}.")
 
 
 def check_table(name: str, shape: Sequence[int]) -> None:

@@ -9,7 +9,7 @@ from radcomp.adapters.stored_model import StoredModel
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.embedding import Embedding
 from radcomp.classes.finite import Finite
-from radcomp.classes.fnn import DEEPEST_CHECK, FNN
+from radcomp.classes.fnn import DEEPEST_CHECK, FNN, layers_searched
 from radcomp.classes.headed import Headed
 from radcomp.classes.hypernetwork import Hypernetwork
 from radcomp.classes.kernel import Kernel
@@ -77,17 +77,17 @@ def facts(cls: FunctionClass, x: Array) -> list[Fact]:
     return [_radius(cls, x)]
 
 
-def _network_notes(net: FNN) -> list[str]:
+def _network_notes(net: FNN, x: Array) -> list[str]:
     found = []
     if net.ends_in_one_neuron:
         which = "Width" if net.depth == 1 else "The width of the last hidden layer"
         found.append(f"{which} cannot matter here: one neuron attains the supremum.")
-    if net.plain and net.depth > 2:
+    if net.plain and net.depth > layers_searched(x, 1):
         found.append(
-            f"The search uses the first 1 + effort layers, as more rarely help, and its check up to {DEEPEST_CHECK}; "
-            "the upper bounds cover them all."
+            f"At the default effort the search uses {layers_searched(x, 1)} of the layers, as more rarely help, and "
+            f"its check up to {DEEPEST_CHECK}; the upper bounds cover them all."
         )
-    elif net.depth > DEEPEST:
+    elif net.depth > DEEPEST and not net.plain:
         found.append(
             f"The search uses the first {SHALLOW} layers, and its check the first {DEEPEST}; the others pass their "
             "outputs on."
@@ -99,7 +99,7 @@ def notes(cls: FunctionClass, x: Array) -> list[str]:
     """Sentences on what can and cannot change the result."""
     match cls:
         case FNN():
-            return _network_notes(cls)
+            return _network_notes(cls, x)
         case Transformer() if cls.sigma.homogeneous:
             return ["Width cannot matter here: one hidden neuron attains the supremum."]
         case Embedding():

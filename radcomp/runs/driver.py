@@ -42,7 +42,7 @@ def run(
     Each finished chunk is handed to ``keep``. Each of the ``carried`` has weights for every draw, from a class
     that may lie inside this one.
     """
-    worker = Worker(job, carried)
+    worker = None
     bytes_per_sign = GAUSSIAN_BYTES if job.gaussian else 1
     chunk = min(chunk or chunk_size(job.size * bytes_per_sign), total)
     parts = list(earlier)
@@ -58,9 +58,10 @@ def run(
             end = min(done + max(chunk >> halvings, 1), stop)
             try:
                 with narrower(halvings):
+                    worker = worker or Worker(job, carried)
                     draws = worker.solve(np.arange(done, end))
             except (MemoryError, jax.errors.JaxRuntimeError) as error:
-                halvings = _after_failure(error, halvings)
+                halvings = _after_failure(error, halvings, has_data=worker is not None)
                 continue
             parts.append(draws)
             done += len(draws)
@@ -77,7 +78,7 @@ def run(
     return record
 
 
-def _after_failure(error: Exception, halvings: int) -> int:
+def _after_failure(error: Exception, halvings: int, *, has_data: bool) -> int:
     """How often to halve the chunk now. One host cannot do so alone, as all must run the same programs."""
     out_of_memory = (
         isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
@@ -85,7 +86,10 @@ def _after_failure(error: Exception, halvings: int) -> int:
     if not out_of_memory or jax.process_count() > 1:
         raise error
     if halvings == MOST_HALVINGS:
-        raise InputError("even one draw at a time runs out of memory; use fewer rows or a smaller class.") from error
+        what = (
+            "even one draw at a time runs out of memory" if has_data else "the data does not fit in the device's memory"
+        )
+        raise InputError(f"{what}; use fewer rows or a smaller class.") from error
     return halvings + 1
 
 

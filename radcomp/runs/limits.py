@@ -10,7 +10,7 @@ from radcomp.bounds.simulation import Simulation
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.fnn import FNN
 from radcomp.classes.linear import signed_sums
-from radcomp.core.arrays import Array, l2_norm, row_norms
+from radcomp.core.arrays import Array, is_wide, l2_norm, row_norms
 from radcomp.core.signs import Stream, rademacher
 from radcomp.runs.intervals import lower_limit, upper_margin
 from radcomp.runs.job import Job
@@ -27,13 +27,13 @@ CLEAR_OF_NOISE = 1e6
 """The mean of an enumeration is taken as it is when it exceeds that rounding by this factor."""
 
 
-def _sum_norms(job: Job, count: int, *, fresh: bool) -> Array:
+def _sum_norms(job: Job, x: Array, count: int, *, fresh: bool) -> Array:
     """‖Σ εᵢxᵢ‖/n, for the job's own first draws or for fresh ones."""
     norms = []
     chunks = min(count, 1 + count * job.size // SIGNS_AT_ONCE)
     for numbers in np.array_split(np.arange(count), chunks):
         signs = rademacher(job.seed, numbers, job.shape, stream=Stream.CONTROL) if fresh else job.signs(numbers)
-        norms.append(row_norms(signed_sums(signs, job.data)) / job.size)
+        norms.append(row_norms(signed_sums(signs, x)) / job.size)
     return np.concatenate(norms)
 
 
@@ -57,8 +57,9 @@ def _betting(record: Record) -> float:
     floor = _linear_floor(job.function_class)
     if not floor or job.gaussian:
         return lower_limit(excess, delta)
-    rest = np.maximum(excess - floor * _sum_norms(job, len(draws), fresh=False), 0)
-    cheap = _sum_norms(job, CHEAP_DRAWS * len(draws), fresh=True)
+    x = np.asarray(np.linalg.qr(job.data.T, "r")).T if is_wide(job.data) else job.data
+    rest = np.maximum(excess - floor * _sum_norms(job, x, len(draws), fresh=False), 0)
+    cheap = _sum_norms(job, x, CHEAP_DRAWS * len(draws), fresh=True)
     limit = lower_limit(rest, (1 - CHEAP_SHARE) * delta) + floor * lower_limit(cheap, CHEAP_SHARE * delta)
     return min(limit, mean)
 

@@ -8,14 +8,16 @@ from radcomp.classes.base import Searchable
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 from radcomp.core.problem import Problem
-from radcomp.core.search import Ascent, Search
+from radcomp.core.search import Ascent, Attention, Search
 from radcomp.solvers.ascent import ascent_search
+from radcomp.solvers.attention import attention_search
 from radcomp.solvers.exact import exact_neuron
 from radcomp.solvers.members import search_through_members
 from radcomp.solvers.neuron import neuron_search
 from radcomp.solvers.neuron_problem import as_any_problem
 from radcomp.solvers.portfolio import Portfolio, allowance_for
 from radcomp.solvers.program import Staged
+from radcomp.solvers.span import in_span
 
 MODES = ("auto", "exact", "search")
 CHEAP_ROWS, MOST_ROWS = 12, 20
@@ -67,11 +69,15 @@ class Default:
             return as_any_problem(x, one_sided, self)
         return neuron_search(x, one_sided, self.effort)
 
+    def attention(self, task: Attention) -> Search:
+        self._begin_searching()
+        return attention_search(task, self.effort)
+
     def ascend(self, problem: Problem, how: Ascent) -> Search:
         self._begin_searching()
         self.is_rugged |= how.rugged
         allowance = allowance_for(how, is_check=self.is_check)
-        if self.is_check:
+        if self.is_check or not how.starts:
             return Search("L-BFGS", Portfolio(problem, allowance, self.effort, None).run)
         race = partial(ascent_search, rows=problem.rows, how=how, effort=self.effort)
         if how.rugged:
@@ -103,8 +109,9 @@ class Auto:
 
     def prepare(self, function_class: Searchable, x: Array) -> Prepared:
         subsolvers = Default(self.effort, self.mode)
-        search = search_through_members(function_class, x, subsolvers)
+        x, lift = in_span(function_class, x)
+        search = search_through_members(function_class, x, subsolvers).lifted(lift)
         if not (subsolvers.has_searched and self.checks):
             return Prepared(search, is_searched=subsolvers.has_searched)
-        check = check_for(function_class, x, self.effort, self.mode)
+        check = check_for(function_class, x, self.effort, self.mode).lifted(lift)
         return Prepared(search, check, is_tame=not subsolvers.is_rugged)

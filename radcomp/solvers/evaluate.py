@@ -7,7 +7,7 @@ from radcomp.core.arrays import Array, ArrayT, pad_to, power_of_two
 from radcomp.core.forks import check_not_forked
 from radcomp.core.problem import Forward, Network, Weights
 from radcomp.core.witness import multiplied, take
-from radcomp.solvers.lanes import on_cpu
+from radcomp.solvers.lanes import lane_for, narrowed, on_cpu
 
 BLOCK = 2048
 """The rows that a CPU evaluates at once."""
@@ -61,5 +61,6 @@ class Evaluator:
         widest = max(min(array.shape[-2:]) if array.ndim > 2 else 1 for array in weights.values())
         room = DEVICE_NUMBERS if self.on_device else CPU_NUMBERS
         step = power_of_two(room / (signs[0, : self.rows].size * widest), MOST_DRAWS_AT_ONCE)
+        step = narrowed(lane_for(len(signs), step))
         parts = [slice(start, start + step) for start in range(0, len(signs), step)]
         return np.concatenate([self._part(take(weights, part), signs[part], step) for part in parts])

@@ -1,5 +1,6 @@
 """Run a compiled search over any number of draws, a fixed number (a lane) at a time on each device."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -11,17 +12,19 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from radcomp.core.arrays import Array, pad_to, power_of_two
+from radcomp.core.arrays import Array, ceil_div, pad_to, power_of_two
 from radcomp.core.forks import check_not_forked
-from radcomp.core.machine import cores
+from radcomp.core.machine import cores, memory
 
 T = TypeVar("T")
+_cores = cache(cores)
 _halvings = ContextVar("halvings", default=0)
 EVERYWHERE, BY_DRAW = PartitionSpec(), PartitionSpec("draws")
 MOST_WORKERS = 8
 CPU_LANE_NUMBERS, CPU_LANE_DRAWS = 2**22, 16
 DEVICE_LANE_NUMBERS, DEVICE_LANE_DRAWS = 2**29, 1024
 """A lane holds at most so many numbers, and so many draws."""
+SHORT_LANES = (4, 16, 64, 256)
 CHUNK_BYTES = 2**28
 DEVICE_CHUNK_DRAWS = 4096
 """For each device, a chunk holds at most so many bytes of signs, and off a CPU so many draws."""
@@ -33,10 +36,16 @@ def on_cpu() -> bool:
 
 
 def lane_size(numbers_per_draw: int, cpu_room: int = CPU_LANE_NUMBERS) -> int:
-    """How many draws one call searches. It depends on the problem alone, so the number of draws never compiles."""
+    """How many draws one call searches. On a CPU this is all that decides it, so the number of draws never compiles."""
     if on_cpu():
         return power_of_two(cpu_room / numbers_per_draw, CPU_LANE_DRAWS)
     return power_of_two(DEVICE_LANE_NUMBERS / numbers_per_draw, DEVICE_LANE_DRAWS)
+
+
+def lane_for(draws: int, lane: int) -> int:
+    """A device's lane is wide, so for few draws it is cut. Each size compiles, so there are only a few."""
+    needed = ceil_div(draws, jax.device_count())
+    return min([lane, *(size for size in SHORT_LANES if size >= needed and not on_cpu())])
 
 
 def chunk_size(bytes_per_draw: int) -> int:
@@ -55,10 +64,22 @@ def narrower(halvings: int) -> Iterator[None]:
         _halvings.reset(token)
 
 
+def narrowed(count: int) -> int:
+    """So many draws at once, less the halvings that are in force."""
+    return max(count >> _halvings.get(), 1)
+
+
+def device_memory() -> float:
+    """The bytes that one search may use."""
+    if on_cpu():
+        return memory()
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+
+
 def workers() -> int:
     """XLA leaves cores idle during the small operations of a step, so a few lanes run side by side."""
     if on_cpu() and jax.device_count() == 1:
-        return min(cores(), MOST_WORKERS)
+        return min(_cores(), MOST_WORKERS)
     return 1
 
 
@@ -108,10 +129,14 @@ def _compiler_options() -> dict[str, Any]:
 
 
 @lru_cache(maxsize=CACHED_PROGRAMS)
-def _compiled(search: Callable[..., Any], structure: tuple[Hashable, ...], long: bool) -> Callable[..., Any]:
+def _compiled(
+    search: Callable[..., Any], structure: tuple[Hashable, ...], long: bool, is_cpu: bool
+) -> Callable[..., Any]:
     """Each device searches its own lane with no communication; only the results are gathered."""
     function = partial(search, *structure)
-    options = _compiler_options() if on_cpu() and not long else {}
+    if not is_cpu:  # a GPU would multiply float32 numbers with only 10 bits of each
+        function = jax.default_matmul_precision("highest")(function)
+    options = _compiler_options() if is_cpu and not long else {}
     if jax.device_count() == 1:
         return jax.jit(function, compiler_options=options)
     mesh = _sharding(BY_DRAW).mesh
@@ -150,18 +175,20 @@ class Lanes:
         A search that runs ``long`` is compiled for speed, and any other to compile quickly.
         """
         self.data = place(data)
-        self.program = _compiled(search, structure, long)
+        self.program = _compiled(search, structure, long, on_cpu())
         self.lane = min(lane_size(size, room), most) if on_cpu() else lane_size(size)
         self.shape = shape
         self.side_by_side = workers() > 1 and not alone
+        self.example = (np.empty(shape, np.float32), np.uint32(0) if extra is None else extra)
         self.compiling: list[Future[Any]] = []
         if self.side_by_side:  # so that the searches of a portfolio compile at the same time
-            example = (np.empty(shape, np.float32), np.uint32(0) if extra is None else extra)
-            lane = jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.lane, *a.shape), a.dtype), example)
-            arguments = (self.data, *lane)
-            leaves, tree = jax.tree.flatten(arguments)
-            shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves)
-            self.compiling = [_compile_ahead(self.program, tree, shapes)]
+            shapes, tree = jax.tree.flatten(self.argument_shapes())
+            self.compiling = [_compile_ahead(self.program, tree, tuple(shapes))]
+
+    def argument_shapes(self) -> tuple[Any, ...]:
+        """Those of the program, for a full lane on one device."""
+        data = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), self.data)
+        return data, *jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.lane, *a.shape), a.dtype), self.example)
 
     def load(self, data: Any) -> None:
         """Replace the data by other data of the same shapes."""
@@ -170,14 +197,16 @@ class Lanes:
     def __call__(self, signs: Array, extra: Any) -> Any:
         """The results as NumPy arrays. Missing draws and rows are filled with zero signs."""
         wait(self.compiling)
-        draws = len(signs)
-        width = max(self.lane >> _halvings.get(), 1) * jax.device_count()
+        check_not_forked()
+        draws, one_device = len(signs), jax.device_count() == 1
+        width = narrowed(lane_for(draws, self.lane)) * jax.device_count()
 
         def run(start: int) -> Any:
             lane = slice(start, start + width)
             own_signs = pad_to(signs[lane], (width, *self.shape), np.float32)
             own_extra = jax.tree.map(lambda a: pad_to(a[lane], (width, *a.shape[1:])), extra)
-            return jax.device_get(self.program(self.data, *place((own_signs, own_extra), BY_DRAW)))
+            own = (own_signs, own_extra)
+            return jax.tree.map(np.asarray, self.program(self.data, *(own if one_device else place(own, BY_DRAW))))
 
         side_by_side = self.side_by_side and draws > width and not _halvings.get()
         each = _pool().map if side_by_side else map

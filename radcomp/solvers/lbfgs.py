@@ -31,6 +31,8 @@ LONGEST_STRIDE = 1e3
 TINY = 1e-30
 SMALL_LANE = 2**16
 """Numbers in a lane on a CPU. Draws drop out one by one here, so a wide lane would be mostly padding."""
+SHARING_DRAWS = 4
+"""Where reading the data is the main cost, so many draws share it all the same."""
 
 
 class Terrain(NamedTuple):
@@ -195,7 +197,8 @@ class Climber:
             smoothing=np.float32(0),
         )
         size = starts * (staged.footprint + (2 * MEMORY + 4) * staged.parameters)
-        self.lanes = staged.lanes(_climb, (), self.terrain, size, extra=example, room=SMALL_LANE, long=bool(curvature))
+        room = max(SMALL_LANE, min(staged.numbers, SHARING_DRAWS * size)) if curvature else SMALL_LANE
+        self.lanes = staged.lanes(_climb, (), self.terrain, size, extra=example, room=room, long=bool(curvature))
 
     def learn(self, curvature: Curvature, centre: float, spread: float) -> None:
         """Take in what a survey of the problem found."""

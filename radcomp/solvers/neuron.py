@@ -5,7 +5,6 @@ term, and negating the output flips both, so each start climbs whichever of its 
 """
 
 import os
-import warnings
 from typing import NamedTuple
 
 import jax
@@ -23,10 +22,8 @@ from radcomp.solvers.random import noise
 
 BLOCK = 1024
 """The most rows whose scores exist at once."""
-PRODUCTS = ("float32", "bfloat16", "fused")
-"""How the early stages may multiply: the choices for RADCOMP_STEP."""
-WIDEST_FUSED = 256
-"""Past this many features, XLA's own products are the faster."""
+PRODUCTS = {"float32": "float32", "bfloat16": "bfloat16", "fused": "bfloat16"}
+"""The choices for RADCOMP_STEP, and the type in which the early stages then multiply."""
 STARTS, STEPS = 16, 32
 ISOTROPIC_EVERY = 4
 """One start in so many gives weak directions their chance. The rest lean toward the data's main directions."""
@@ -67,17 +64,12 @@ def _search(plan: RacePlan, product: str, points: Points, signs: jax.Array, keys
     count, rows, d = points.blocks.shape
     s = (signs @ points.blocks.reshape(-1, d))[:, None]
     by_block = signs.reshape(-1, count, rows).swapaxes(0, 1)
-    rough = jnp.float32 if product == "float32" else jnp.bfloat16
 
     def sweep(v: jax.Array, final: bool) -> tuple[jax.Array, jax.Array | None]:
         """The last stage decides the value, so it always runs in float32, and it alone sums Σ εᵢ|v·xᵢ|."""
-        if final:
-            return _sweep(points.blocks.astype(jnp.float32), by_block.astype(jnp.float32), v, exact=True)
-        if product != "fused":
-            return _sweep(points.blocks.astype(rough), by_block.astype(rough), v, exact=False)[0], None
-        from radcomp.solvers.fused import fused_gradient
-
-        return fused_gradient(points.blocks.reshape(-1, d).astype(rough), signs.astype(rough), v.astype(rough)), None
+        kind = "float32" if final else product
+        gradient, total = _sweep(points.blocks.astype(kind), by_block.astype(kind), v, exact=final)
+        return gradient, total if final else None
 
     def probe(v: jax.Array, moment: Moment, final: bool) -> Probe:
         variance = ((v @ points.covariance) * v).sum(-1, keepdims=True)
@@ -97,11 +89,9 @@ def _search(plan: RacePlan, product: str, points: Points, signs: jax.Array, keys
     return race(start, probe, lambda v: EUCLIDEAN.align(v, 1), plan)
 
 
-def _product(d: int) -> str:
-    """How the early stages multiply, for data of ``d`` features."""
+def _product() -> str:
     default = "float32" if on_cpu() else "bfloat16"
-    product = check_choice("RADCOMP_STEP", os.environ.get("RADCOMP_STEP", default), PRODUCTS)
-    return "bfloat16" if product == "fused" and d > WIDEST_FUSED else product
+    return PRODUCTS[check_choice("RADCOMP_STEP", os.environ.get("RADCOMP_STEP", default), PRODUCTS)]
 
 
 def plan_for(rows: int, effort: float) -> RacePlan:
@@ -115,21 +105,11 @@ def neuron_search(x: Array, one_sided: bool, effort: float) -> Search:
     flat = pad_to(x, (count * rows, round_up(d, FEATURE_MULTIPLE)), np.float32)
     points = Points._make([flat.reshape(count, rows, -1), flat.T @ flat / n, np.bool_(one_sided)])  # placed by Lanes
     plan = plan_for(n, effort)
-    product = _product(d)
     size = plan.starts * (rows + flat.shape[1])
-    lanes = Lanes(_search, (plan, product), points, size=size, shape=(len(flat),))
+    lanes = Lanes(_search, (plan, _product()), points, size=size, shape=(len(flat),))
 
     def run(batch: Batch) -> Maxima:
-        nonlocal lanes, product
-        try:
-            outcome = lanes(batch.signs, batch.keys)
-        except Exception as error:
-            if product != "fused":
-                raise
-            warnings.warn(f"the fused kernel is unavailable ({error}); using plain XLA.", RuntimeWarning, stacklevel=1)
-            product = "bfloat16"
-            lanes = Lanes(_search, (plan, product), lanes.data, size=size, shape=lanes.shape)
-            outcome = lanes(batch.signs, batch.keys)
+        outcome = lanes(batch.signs, batch.keys)
         v, sign = (outcome.weights[name].astype(np.float64) for name in ("v", "sign"))
         return maxima(outcome, {"v": EUCLIDEAN.align(v[:, :d], 1), "sign": sign})
 

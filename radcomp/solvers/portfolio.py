@@ -30,6 +30,8 @@ RISE = 1e-3
 """Climbing goes on while a leg gains this share of the value."""
 START_WORK, MOST_STARTS, FEWEST_STARTS = 2**22, 8, 2
 """The starts of one recipe share this many products of a parameter with a row, within these limits."""
+SMALL_PROBLEM = 2**17
+"""Where an evaluation touches more numbers than these, restarts and polishing are cut in proportion."""
 
 
 class Allowance(NamedTuple):
@@ -46,18 +48,21 @@ class Allowance(NamedTuple):
     salt: int = 1
     """Sets the random starts apart from those of another search."""
     starts: int = 0
-    """On a reduced problem, those of the race that is being checked."""
+    """On a problem that does not saturate; otherwise they follow from its size."""
 
 
 RUGGED = Allowance(RECIPES, Pace(legs=5, steps=32), restarts=3, polishes=4)
 RUGGED_CHECK = Allowance(RECIPES, Pace(legs=6, steps=36), restarts=5, polishes=6, hops=2, sampling=2, salt=2)
 TAME_CHECK = Allowance((GROWING,), Pace(legs=2, steps=14), restarts=0, polishes=0, salt=2)
 """A reduced problem is cheap to search, and so must its check be."""
+SLOW_RACE, SLOW_CHECK = 100, TAME_CHECK._replace(pace=Pace(legs=3, steps=56), starts=4)
+"""A problem whose race needs so many steps has many parameters. Its check needs length more than starts."""
 
 
 def allowance_for(how: Ascent, *, is_check: bool) -> Allowance:
     if not how.rugged:
-        return TAME_CHECK._replace(starts=how.starts)
+        is_slow = how.steps >= SLOW_RACE
+        return SLOW_CHECK if is_slow else TAME_CHECK._replace(starts=max(how.starts, MOST_STARTS))
     allowance = RUGGED_CHECK if is_check else RUGGED
     if how.fits:
         return allowance
@@ -78,6 +83,7 @@ class Portfolio:
         self.is_tame = allowance.recipes == (GROWING,)
         self.trial = Trial()
         self._stage(problem)
+        self.thrift = min(SMALL_PROBLEM / self.staged.numbers, 1)
         self.surveys: dict[tuple[int, ...], Survey] = {}
 
     def _stage(self, problem: Problem) -> None:
@@ -85,7 +91,7 @@ class Portfolio:
         self.race = None if self.make_race is None else self.make_race(self.staged)
         starts = min(max(START_WORK // (self.staged.parameters * problem.rows), FEWEST_STARTS), MOST_STARTS)
         if self.is_tame:
-            self.climber = Climber(self.staged, max(self.allowance.starts, MOST_STARTS), {})
+            self.climber = Climber(self.staged, self.allowance.starts, {})
         else:
             self.climber = Climber(self.staged, starts, curvature.level(problem.feasible))
 
@@ -160,7 +166,9 @@ class Portfolio:
         """Where no second start confirms the best value, the draw's two leading methods take turns at new starts."""
         repeatable = np.array([method != self._raced for method, _ in methods])
         order = np.array([column[repeatable[column]] for column in standing.T])
-        for number in range(round(self.allowance.restarts * self.effort) if repeatable.any() else 0):
+        for number in range(
+            round(self.allowance.restarts * math.sqrt(self.effort) * self.thrift) if repeatable.any() else 0
+        ):
             first, second = best.top(2).values.T - offsets
             unconfirmed = ~(second >= first * (1 - AGREEMENT * np.sign(first)))
             turn = order[:, number % min(order.shape[1], 2)]
@@ -169,7 +177,7 @@ class Portfolio:
                 best.absorb(draws, methods[i][0](batch.taken(draws), len(methods) + number))
 
     def _hop(self, batch: Batch, best: Pool, leaders: list[Recipe]) -> None:
-        for number in range(self.allowance.hops):
+        for number in range(round(self.allowance.hops * self.thrift)):
             for recipe, draws in _by_recipe(leaders, np.ones(len(leaders), bool)):
                 streams = self._streams(batch.taken(draws), 2**15 + number)
                 signs, pace = batch.signs[draws], self.pace
@@ -180,7 +188,7 @@ class Portfolio:
     def _polish(self, batch: Batch, best: Pool, offsets: Array, leaders: list[Recipe]) -> Array:
         """Climb while values rise. Gives the share that each draw gained in its last leg."""
         gains = np.where(np.isfinite(best.best), np.inf, 0.0)
-        for _ in range(math.ceil(self.allowance.polishes * math.sqrt(self.effort))):
+        for _ in range(math.ceil(self.allowance.polishes * math.sqrt(self.thrift))):
             for recipe, draws in _by_recipe(leaders, gains > RISE):
                 before = best.best[draws]
                 best.absorb(

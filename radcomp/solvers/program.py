@@ -16,7 +16,7 @@ from radcomp.core.errors import InputError
 from radcomp.core.problem import Block, FeasibleSet, Network, Problem, Rectifier, Weights, relu
 from radcomp.core.search import Batch, Maxima, Search
 from radcomp.core.sizes import check_memory
-from radcomp.solvers.lanes import CACHED_PROGRAMS, Lanes, place, workers
+from radcomp.solvers.lanes import CACHED_PROGRAMS, Lanes, device_memory, place, workers
 from radcomp.solvers.race import JaxWeights, Outcome, maxima
 from radcomp.solvers.random import noise
 
@@ -86,21 +86,23 @@ class Program:
         return jnp.sum(signs * self.outputs(point, operands, rectifier))
 
 
-def _calls_out(trace: Any) -> bool:
+def _primitives(trace: Any) -> set[Any]:
+    inner = [_primitives(each) for each in jax.extend.core.subjaxprs(trace)]
+    return {equation.primitive for equation in trace.eqns}.union(*inner)
+
+
+def _calls_out(primitives: set[Any]) -> bool:
     """Batched LAPACK calls from two threads can deadlock JAX's pool, and a user's callback may not be thread-safe."""
     linear_algebra = {value for value in vars(jax.lax.linalg).values() if isinstance(value, jax.extend.core.Primitive)}
-    for equation in trace.eqns:
-        name = equation.primitive.name
-        if equation.primitive in linear_algebra or any(word in name for word in ("callback", "ffi", "custom_vjp")):
-            return True
-    return any(map(_calls_out, jax.extend.core.subjaxprs(trace)))
+    names = " ".join(primitive.name for primitive in primitives)
+    return bool(primitives & linear_algebra) or any(word in names for word in ("callback", "ffi", "custom_vjp"))
 
 
 @lru_cache(maxsize=CACHED_PROGRAMS)
 def _footprint(
     program: Program, structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]
-) -> tuple[int, tuple[int, ...], bool]:
-    """How many numbers one forward pass makes, the shape of its outputs, and whether it calls out of XLA."""
+) -> tuple[int, tuple[int, ...], set[Any]]:
+    """How many numbers one forward pass makes, the shape of its outputs, and the operations in it."""
     point = {name: jax.ShapeDtypeStruct(block.shape, np.float32) for name, block in program.feasible.blocks}
     trace = jax.make_jaxpr(program.outputs)(point, jax.tree.unflatten(structure, shapes)).jaxpr
     moving = set(trace.invars[: len(point)])
@@ -109,7 +111,7 @@ def _footprint(
         if any(isinstance(var, jax.extend.core.Var) and var in moving for var in equation.invars):
             moving.update(equation.outvars)
             total += sum(getattr(var.aval, "size", 0) for var in equation.outvars)
-    return total, trace.outvars[0].aval.shape, _calls_out(trace)
+    return total, trace.outvars[0].aval.shape, _primitives(trace)
 
 
 def _single(operand: Array | float) -> Array:
@@ -158,7 +160,10 @@ class Staged:
         self.operands = Operands(*jax.tree.map(_single, (inputs, self.radii, self.centres, shares, blocks)))
         leaves, structure = jax.tree.flatten(self.operands)
         shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves)
-        self.footprint, shape, self.calls_out = _footprint(self.program, structure, shapes)
+        self.footprint, shape, primitives = _footprint(self.program, structure, shapes)
+        self.numbers = max(self.footprint, *(leaf.size for leaf in leaves))
+        """About how many numbers one evaluation touches."""
+        self.calls_out, self.has_exp = _calls_out(primitives), jax.lax.exp_p in primitives
         self.shape = shape if blocks is None else (len(blocks) * BLOCK, *shape[1:])
         self.operands = place(self.operands)  # once, for all the searches of this problem
 
@@ -167,7 +172,8 @@ class Staged:
     ) -> Lanes:
         """``kernel(*how, program, data, signs, extra)``, which needs ``size`` numbers for each draw."""
         needed = FLOAT32_BYTES * size * workers()
-        check_memory("the search for one draw", needed, "use fewer rows, narrower layers or less effort")
+        check_memory("the search for one draw", needed, "use fewer rows, narrower layers or less effort", device_memory)
+        options["long"] = options.get("long") or self.has_exp  # the quick compiler makes a slow exponential
         return Lanes(kernel, (*how, self.program), data, size=size, shape=self.shape, alone=self.calls_out, **options)
 
     def weights(self, point: Weights) -> Weights:

@@ -9,7 +9,7 @@ import numpy as np
 
 from radcomp.adapters.model import Model
 from radcomp.classes.base import FunctionClass
-from radcomp.classes.fnn import DEEPEST_CHECK, FEW_POINTS
+from radcomp.classes.fnn import DEEPEST_CHECK, layers_searched
 from radcomp.classes.nesting import DEEPEST, SHALLOW, is_reduced, network_of
 from radcomp.classes.settings import inner, radii
 from radcomp.classes.transformer import Transformer
@@ -96,7 +96,7 @@ def coverage(est: Estimate) -> Coverage:
         one_neuron = any(isinstance(part, Transformer) and part.sigma.homogeneous for part in _parts(function_class))
         return Coverage(widths, True, not one_neuron, "")
     if is_reduced(function_class, est.x):
-        layers = math.ceil(est.record.job.effort) + (2 if len(est.x) <= FEW_POINTS else 1)
+        layers = layers_searched(est.x, est.record.job.effort)
         checked, every_unit = DEEPEST_CHECK, False
     else:
         layers = net.depth if net.depth <= DEEPEST else SHALLOW
@@ -104,7 +104,8 @@ def coverage(est: Estimate) -> Coverage:
     if net.depth <= layers:
         return Coverage(widths, True, every_unit, "")
     rest = "all" if net.depth <= checked else checked
-    return Coverage(widths, False, every_unit, f"first {layers} layers searched;\n{rest} on the checked draws")
+    first = f"{layers} layers" if layers > 1 else "layer"
+    return Coverage(widths, False, every_unit, f"first {first} searched;\n{rest} on the checked draws")
 
 
 def is_ignored(line: Sequence[Coverage]) -> bool:

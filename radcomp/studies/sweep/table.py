@@ -41,7 +41,7 @@ def document(frame: pd.DataFrame) -> Document:
     parts: list[Table | str] = [
         Table((*settings, "estimate", "lower", "upper", "refuted"), rows),
         f"Each estimate is a mean of the best values found. All the lower limits hold together at {level}; an upper "
-        "end is a proved bound, or a limit at the same level where the suprema are exact.",
+        "end is a proved bound, or a limit at the same level.",
         *(_growth(fit, level) for fit in frame.attrs["growth"]),
         *frame.attrs["notes"],
     ]
