@@ -1,6 +1,7 @@
 """Wall time and peak memory of whole commands: start-up, ten times the rows or draws, and millions of rows.
 
-Name the parts to run, or none for all: startup, growth, million, parquet. Needs Linux, and 2 GB of temporary disk.
+Name the parts to run, or none for all: startup, growth, wide, sweep, million, parquet. Needs Linux,
+ and 2 GB of temporary disk.
 """
 
 import os
@@ -12,10 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+ONE_PRODUCT = "import jax.numpy as jnp; a = jnp.ones((64, 64)); (a @ a).block_until_ready()"
 
-def measure(label, folder, arguments):
+
+def measure(label, folder, arguments, program=("-m", "radcomp")):
     start, environment = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
-    command = [sys.executable, "-m", "radcomp", *arguments.split()]
+    command = [sys.executable, *program, *arguments.split()]
     process = subprocess.Popen(
         command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
@@ -41,6 +44,7 @@ def save(path, n, d):
 def startup(folder):
     for arguments in ("--help", "estimate --help"):
         measure(arguments, folder, arguments)
+    measure("a process that imports JAX and runs one product", folder, "", ("-c", ONE_PRODUCT))
     for label in ("first run", "second run"):
         measure(f"digits, 3 layers, 256 draws: {label}", folder, "estimate digits --widths 64,64,64 --draws 256")
 
@@ -50,6 +54,18 @@ def growth(folder):
     for rows, draws in ((5000, 128), (50_000, 128), (5000, 1280)):
         measure("", folder, f"estimate x.npy --rows {rows} --draws 1")  # compile first
         measure(f"n = {rows}, d = 64, {draws} draws", folder, f"estimate x.npy --rows {rows} --draws {draws}")
+
+
+def wide(folder):
+    for d in (5000, 50_000):
+        save(folder / "x.npy", 200, d)
+        measure(f"n = 200, d = {d}, 256 draws", folder, "estimate x.npy")
+
+
+def sweep(folder):
+    for points in (50, 500):
+        bounds = ",".join(str(1 + i / points) for i in range(points))
+        measure(f"a sweep of {points} points", folder, f"sweep spherical --draws 32 --over weight_bound={bounds}")
 
 
 def million(folder):
@@ -70,7 +86,7 @@ def parquet(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (startup, growth, million, parquet)}
+    parts = {part.__name__: part for part in (startup, growth, wide, sweep, million, parquet)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

@@ -1,4 +1,4 @@
-"""Quality against time for radcomp and the textbook recipe, and the search's share of the matrix-product rate.
+"""Quality against time for the paper's three classes beside the textbook recipe, with shares of the product rate.
 
 Runs on whichever device JAX finds. Prints a table, and writes speed.json and speed.png to --out.
 """
@@ -12,6 +12,7 @@ import time
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 import baselines
 import jax
@@ -20,9 +21,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import radcomp as rc
-from radcomp.solvers.neuron import plan_for
+from radcomp.classes.fnn import SEVERAL_NEURONS
+from radcomp.solvers import attention, neuron
+from radcomp.solvers.race import RacePlan
 
 ON_CPU = jax.default_backend() == "cpu"
+EFFORTS = (0.1, 1, 16)
+TARGETS = 8
 
 
 def timed(run, repeats=1):
@@ -36,28 +41,68 @@ def timed(run, repeats=1):
     return result, max(seconds[0] - warm, 0), warm
 
 
-def contest(x, widths, draws):
+class Case(NamedTuple):
+    net: object
+    x: np.ndarray
+    textbook: baselines.Textbook
+    flops: int
+    """Of the products with the data in the default search of one draw."""
+
+
+def steps(plan):
+    return sum(starts * count for starts, count in plan.stages)
+
+
+def one_layer(x):
+    return 4 * x.size * steps(neuron.plan_for(len(x), 1))
+
+
+def cases(rows):
+    x = np.float32(rc.synthetic("digits" if rows <= 1797 else "spherical", rows, 64))
+    tokens = x.reshape(rows, 8, 8) / np.linalg.norm(x.reshape(-1, 8), axis=1).max()
+    heads = rc.Projection(rc.FNN((32,)), TARGETS, trunk="shared")
+    heads_plan = RacePlan.of(SEVERAL_NEURONS.starts, SEVERAL_NEURONS.steps, 1, rows)
+    attention_flops = 8 * x.size * steps(attention.plan_for(rows, 1, many_maxima=False))
+    return {
+        "3 ReLU layers": Case(rc.FNN((64,) * 3), x, baselines.layers(64, (64,) * 3), one_layer(x)),
+        "Transformer": Case(rc.Transformer(32), tokens, baselines.transformer(8, 32), attention_flops),
+        "8 heads on a trunk": Case(
+            heads, x, baselines.layers(64, (32,), TARGETS), 4 * x.size * TARGETS * steps(heads_plan)
+        ),
+    }
+
+
+def contest(case, draws):
     """All methods get the same signs. The slow ones get only the first few, and times are for one draw."""
-    signs, rows = np.random.default_rng(0).choice(np.float32([-1, 1]), (draws, len(x))), []
+    net, x, rows = case.net, case.x, []
+    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), (draws, *net.sign_shape(x)))
 
-    def enter(family, name, values, compiling, warm):
-        rows.append({"family": family, "method": name, "values": values, "compile_s": compiling, "warm_s": warm})
+    def enter(family, name, values, compiling, warm, flops=None):
+        gflops = flops and flops * len(values) / warm / 1e9
+        rows.append(
+            {
+                "family": family,
+                "method": name,
+                "values": values,
+                "compile_s": compiling,
+                "warm_s": warm,
+                "gflops": gflops,
+            }
+        )
 
-    def search(effort, signs):
-        return rc.estimate(rc.FNN(widths), x, signs=signs, effort=effort).values
+    def search(effort):
+        return rc.estimate(net, x, signs=signs, effort=effort).values
 
-    for effort in (0.1, 1, 16):
-        enter("radcomp", f"radcomp, effort {effort}", *timed(partial(search, effort, signs), 3 if effort <= 1 else 1))
-    few, recipe = signs[: 16 if ON_CPU else 256], baselines.textbook(x.shape[1], widths)
+    for effort in EFFORTS:
+        result = timed(partial(search, effort), 3 if effort <= 1 else 1)
+        enter("radcomp", f"radcomp, effort {effort}", *result, case.flops if effort == 1 else None)
+    few, recipe = signs[: 16 if ON_CPU else 256], baselines.vmapped(case.textbook)
     best, compiling, once = timed(partial(recipe, x, few))
-    enter("textbook", "textbook", best, compiling, once)
-    # Restarts get the time of radcomp's longest search, or four runs if one run already takes longer than that.
-    restarts = int(rows[2]["warm_s"] / draws * len(few) / once)
-    name = f"textbook, {restarts} starts (equal time)" if restarts > 1 else "textbook, 4 starts (over equal time)"
-    more, _, warm = timed(lambda: [recipe(x, few, seed) for seed in range(1, restarts if restarts > 1 else 4)], 0)
-    enter("textbook", name, np.max([best, *more], axis=0), compiling, once + warm)
+    enter("textbook", "textbook", best, compiling, once, case.textbook.flops(len(x)))
+    more, _, warm = timed(lambda: [recipe(x, few, seed) for seed in (1, 2, 3)], 0)
+    enter("textbook", "textbook, 4 starts", np.max([best, *more], axis=0), compiling, once + warm)
     if importlib.util.find_spec("torch"):
-        loop = partial(baselines.torch_loop, importlib.import_module("torch"), x, signs[:4], widths)
+        loop = partial(baselines.torch_loop, importlib.import_module("torch"), case.textbook, x, signs[:4])
         enter("PyTorch loop", "PyTorch loop", *timed(loop))
     known = np.max([np.pad(row["values"], (0, draws - len(row["values"]))) for row in rows], axis=0)
     for row in rows:
@@ -67,26 +112,51 @@ def contest(x, widths, draws):
     return rows
 
 
-def rates(draws, n=16384, d=128):
-    """GFLOP/s of a large square product, and of a whole estimate counting only the search's two products a step."""
+def product_rate():
+    """GFLOP/s of a large square product."""
     size, dtype = (2048, jnp.float32) if ON_CPU else (8192, jnp.bfloat16)
     square = jnp.ones((size, size), dtype)
-    product = 2 * size**3 / timed(partial(jax.jit(jnp.matmul), square, square), 5)[2] / 1e9
-    x, work = rc.synthetic("spherical", n, d), sum(starts * steps for starts, steps in plan_for(n, 1).stages)
-    search = 4 * n * d * work * draws / timed(lambda: rc.estimate(rc.FNN((64,)), x, draws=draws).values, 2)[2] / 1e9
-    return {"dtype": jnp.dtype(dtype).name, "product_gflops": product, "search_gflops": search}
+    return 2 * size**3 / timed(partial(jax.jit(jnp.matmul), square, square), 5)[2] / 1e9
 
 
-def draw(rows, title, path):
-    axes = Figure(figsize=(6, 3.6), layout="constrained").subplots()
-    for family, style in {"radcomp": "C0o-", "textbook": "C1s--", "PyTorch loop": "k^"}.items():
-        if points := [(row["ms_per_draw"], 100 * row["quality"]) for row in rows if row["family"] == family]:
-            axes.plot(*zip(*points, strict=True), style, label=family)
-    axes.set(
-        xscale="log", xlabel="warm time for one draw (ms)", ylabel="share of the best value found (%)", title=title
+def on_large_data(draws):
+    """For whole estimates on data where the products dominate: milliseconds a draw, and GFLOP/s."""
+    x, tokens = rc.synthetic("spherical", 16384, 128), rc.synthetic("spherical", 300, 384, tokens=32)
+    found = {}
+    for name, net, data, flops in (
+        ("one ReLU layer, 16384 × 128", rc.FNN((64,)), x, one_layer(x)),
+        (
+            "Transformer, 300 × 32 × 384",
+            rc.Transformer(32),
+            tokens,
+            8 * tokens.size * steps(attention.plan_for(300, 1, many_maxima=False)),
+        ),
+    ):
+        seconds = timed(partial(rc.estimate, net, data, draws=draws))[2] / draws
+        found[name] = {"ms_per_draw": 1000 * seconds, "gflops": flops / seconds / 1e9}
+    return found
+
+
+def show(title, rows, rate):
+    print(
+        f"\n{title:24}{'draws':>6}{'quality':>9}{'compile s':>11}{'ms a draw':>11}{'÷ radcomp':>11}{'of the rate':>13}"
     )
-    axes.legend()
-    axes.figure.savefig(path, dpi=130)
+    for row in rows:
+        times = f"{row['compile_s']:11.2f}{row['ms_per_draw']:11.2f}{row['ms_per_draw'] / rows[1]['ms_per_draw']:11.1f}"
+        share = f"{row['gflops'] / rate:13.0%}" if row["gflops"] else ""
+        print(f"{row['method']:24}{row['draws']:6}{row['quality']:9.2%}{times}{share}", flush=True)
+
+
+def draw(results, path):
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    for axes, (title, rows) in zip(figure.subplots(1, len(results), sharey=True), results.items(), strict=True):
+        for family, style in {"radcomp": "C0o-", "textbook": "C1s--", "PyTorch loop": "k^"}.items():
+            if points := [(row["ms_per_draw"], 100 * row["quality"]) for row in rows if row["family"] == family]:
+                axes.plot(*zip(*points, strict=True), style, label=family)
+        axes.set(xscale="log", xlabel="warm time for one draw (ms)", title=title)
+    figure.axes[0].set_ylabel("share of the best value found (%)")
+    figure.axes[0].legend()
+    figure.savefig(path, dpi=130)
 
 
 def main():
@@ -95,24 +165,21 @@ def main():
     parser.add_argument("--rows", type=int, default=1024 if ON_CPU else 16384)
     parser.add_argument("--draws", type=int, default=64 if ON_CPU else 4096)
     options = parser.parse_args()
-    family = "digits" if options.rows <= 1797 else "spherical"
-    title = f"FNN((64, 64, 64)) on {family}, n = {options.rows}, d = 64"
-    rows = contest(np.float32(rc.synthetic(family, options.rows, 64)), (64, 64, 64), options.draws)
-    rate = rates(options.draws)
     hardware = {"device": jax.devices()[0].device_kind, "devices": jax.device_count(), "cores": os.cpu_count()}
-    print(f"{title}; {hardware}")
-    print(f"{'method':40}{'draws':>6}{'quality':>9}{'compile s':>11}{'ms a draw':>11}{'÷ radcomp':>11}")
-    for row in rows:
-        times = f"{row['compile_s']:11.2f}{row['ms_per_draw']:11.2f}{row['ms_per_draw'] / rows[1]['ms_per_draw']:11.1f}"
-        print(f"{row['method']:40}{row['draws']:6}{row['quality']:9.2%}{times}")
-    share = rate["search_gflops"] / rate["product_gflops"]
-    print(f"n = 16384, d = 128: {rate['search_gflops']:.0f} GFLOP/s, {share:.0%} of the {rate['dtype']} product rate")
+    rate, results = product_rate(), {}
+    print(f"n = {options.rows}; {hardware}; a large matrix product runs at {rate:.0f} GFLOP/s")
+    for title, case in cases(options.rows).items():
+        results[title] = contest(case, options.draws)
+        show(title, results[title], rate)
+    large = on_large_data(options.draws)
+    for name, row in large.items():
+        print(f"{name}: {row['ms_per_draw']:.1f} ms a draw, {row['gflops'] / rate:.0%} of the rate")
     versions = {name: metadata.version(name) for name in ("radcomp", "jax", "optax", "numpy")}
     versions |= {"python": platform.python_version(), "platform": platform.platform()}
     options.out.mkdir(parents=True, exist_ok=True)
-    record = {"case": title, "versions": versions, "hardware": hardware, "methods": rows, "rates": rate}
+    record = {"versions": versions, "hardware": hardware, "product_gflops": rate, "methods": results, "large": large}
     (options.out / "speed.json").write_text(json.dumps(record, indent=1))
-    draw(rows, title, options.out / "speed.png")
+    draw(results, options.out / "speed.png")
 
 
 if __name__ == "__main__":
