@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from radcomp.classes.activations import Activation
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
+from radcomp.core.problem import relu
 from radcomp.data.convert import as_array
 
 ANY_NETWORK = (
     "For any network, export its last-layer features and use the exact Projection(Linear) on them "
-    "(--class projection --base linear), on rows that it was not trained on."
+    "(--class projection --base linear), on rows that it was not trained on; or search all its weights with "
+    "Model or Model.from_torch."
 )
 EMBEDDING = re.compile(r"embed|(?<![a-z])(embs?|wte|wpe)(?![a-z])", re.IGNORECASE)
 MOST_PARTIAL_ORDERS = 50_000
@@ -39,6 +42,18 @@ class Chain(NamedTuple):
     leak: float | None = None
     notes: tuple[str, ...] = ()
     """What the user must be told about the reading."""
+
+    @property
+    def sigma(self) -> Activation:
+        return Activation.of(self.activation or "relu", self.leak or 0.0)
+
+    def scores(self, x: Array) -> Array:
+        """The outputs of the last layer, (n, c)."""
+        for i, layer in enumerate(self.layers):
+            x = (self.sigma(x, relu) if i else x) @ layer.matrix.T
+            if layer.bias is not None:
+                x = x + layer.bias
+        return x
 
 
 def not_a_chain(cause: str) -> InputError:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
+from radcomp.adapters.modules import check_has_weights, is_module
 from radcomp.adapters.pytrees import Skeleton, from_inputs, packed, to_inputs
 from radcomp.classes.base import Parametric
 from radcomp.core.arrays import Array, row_norms
-from radcomp.core.constraints import Constraint
+from radcomp.core.constraints import Constraint, Frobenius
 from radcomp.core.errors import InputError
 from radcomp.core.problem import Block, Layout, Network, Problem, Rectifier, Weights
 from radcomp.data.convert import as_array
@@ -44,6 +45,8 @@ def _outputs(
             return _apply(skeleton, weights, inputs)
         return jax.vmap(lambda one: _outputs(skeleton, ranks, one, inputs, _))(weights)
     with jax.enable_x64():
+        if weights[name].ndim == rank and hasattr(skeleton.apply, "in_float64"):
+            return skeleton.apply.in_float64(skeleton.params(weights), from_inputs(inputs))
         if weights[name].ndim == rank:
             return np.asarray(_compiled_apply()(skeleton, weights, inputs), np.float64)
         inputs = jax.device_put(inputs)
@@ -129,6 +132,9 @@ class Model(Parametric):
     kind = "model"
 
     def __post_init__(self) -> None:
+        parts = self.params.values() if isinstance(self.params, Mapping) else [self.params]
+        if is_module(self.apply) or any(is_module(part) or hasattr(part, "requires_grad") for part in parts):
+            raise InputError("Model takes a JAX function; for PyTorch, use rc.Model.from_torch(module, constraints).")
         if not callable(self.apply):
             raise InputError(f"apply is a {type(self.apply).__name__}; give a function apply(params, x).")
         given = self.constraints
@@ -139,6 +145,72 @@ class Model(Parametric):
         self._set(constraints=dict(given))
         if not self.layout:
             raise InputError("params holds no array of real numbers; give the model's parameters.")
+
+    @staticmethod
+    def from_torch(module: Any, constraints: Mapping[str, Constraint]) -> "Model":
+        """The class of a PyTorch module under constraints on its parameters. A copy of it runs in eval mode.
+
+        Args:
+            module: Any ``nn.Module`` that gives (n,) or (n, c) outputs for n examples. A tuple of arrays as data is
+                passed as its arguments, and a dict by name. Buffers stay as they are.
+            constraints: By the names in ``named_parameters()``, or by globs such as "*.weight".
+
+        Returns:
+            A ``Model`` whose witnesses fit ``load_state_dict``.
+
+        Example:
+            ```python
+            import torch
+
+            net = torch.nn.Sequential(torch.nn.Linear(8, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
+            model = rc.Model.from_torch(net, {"*.weight": rc.Frobenius(1.0), "*.bias": rc.Fixed()})
+            ```
+        """
+        if not is_module(module):
+            raise InputError(f"module is a {type(module).__name__}; give a torch.nn.Module.")
+        from radcomp.adapters.torch_bridge import Bridge
+
+        check_has_weights(module)
+        bridge = Bridge(module)
+        return TorchModel(bridge, bridge.params, constraints)
+
+    @staticmethod
+    def around(
+        trained: Any, initial: Any, apply: Callable[[Any, Any], Any] | None = None, *, norm: Any = Frobenius
+    ) -> "Model":
+        """The ball that training reached: each parameter may be as far from its initial value as the trained one is.
+
+        Args:
+            trained: A PyTorch module, or the parameters of a JAX function.
+            initial: The same before training; for PyTorch, a module or its state dict.
+            apply: The JAX function, as for ``Model``.
+            norm: The kind of constraint that measures each distance, such as ``Frobenius`` or ``LInf``.
+
+        Returns:
+            A ``Model`` that holds the trained weights on its boundary.
+
+        Example:
+            ```python
+            ball = rc.Model.around({"w": np.ones(4)}, {"w": np.zeros(4)}, lambda p, x: x @ p["w"])  # of radius 2
+            ```
+        """
+        if is_module(trained):
+            model = Model.from_torch(trained, {"*": Frobenius()})
+            state = initial.state_dict() if is_module(initial) else initial
+            centres = {name: as_array(name, state[name]) for name in model.layout if name in state}
+        elif apply is None:
+            raise InputError("give apply, the function that takes these parameters; only a PyTorch module needs none.")
+        else:
+            model, centres = Model(apply, trained, {"*": Frobenius()}), Skeleton.of(apply, initial)[1]
+        constraints = {}
+        for path, value in model._split[1].items():
+            if path not in centres or centres[path].shape != value.shape:
+                raise InputError(
+                    f"initial has no {path!r} of shape {value.shape}; give the same model before training."
+                )
+            distance = _block(path, value, norm(1.0)).ball.size(value - centres[path], value.ndim).max()
+            constraints[path] = norm(float(distance), centre=centres[path])
+        return replace(model, constraints=constraints)
 
     @cached_property
     def _split(self) -> tuple[Skeleton, Weights]:
@@ -169,16 +241,20 @@ class Model(Parametric):
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"
                 raise InputError(f"apply(params, x) fails under jit on x of shape {x.shape}. {cause}") from error
-            shape = getattr(out, "shape", None)
-            if shape is None or len(shape) not in (1, 2) or shape[0] != len(x) or 0 in shape:
-                got = f"a {type(out).__name__}" if shape is None else f"the shape {shape}"
-                raise InputError(
-                    f"apply returns {got}; make it return ({len(x)},) or ({len(x)}, c), with jax.vmap if the model "
-                    f"takes one example. Its parameters are {list(self.layout)}."
-                )
+            shape = self._checked(getattr(out, "shape", type(out).__name__), len(x))
             casts_lower = out.dtype != np.float64 or bool(re.search(r"new_dtype=b?float(16|32)", str(trace)))
             self._traces[key] = (shape, casts_lower)
         return self._traces[key]
+
+    def _checked(self, shape: tuple[int, ...] | str, n: int) -> tuple[int, ...]:
+        """``shape`` is that of the outputs, or the name of their type."""
+        if isinstance(shape, str) or len(shape) not in (1, 2) or shape[0] != n or 0 in shape:
+            got = f"a {shape}" if isinstance(shape, str) else f"the shape {shape}"
+            raise InputError(
+                f"apply returns {got}; make it return ({n},) or ({n}, c), with jax.vmap if the model "
+                f"takes one example. Its parameters are {list(self.layout)}."
+            )
+        return shape
 
     def check(self, x: Any) -> Array:
         """The data as one read-only array, once ``apply`` is known to run on it."""
@@ -241,3 +317,30 @@ class Model(Parametric):
 
     def __repr__(self) -> str:
         return f"Model({getattr(self.apply, '__name__', type(self.apply).__name__)}, {len(self.layout)} leaves)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TorchModel(Model):
+    """A ``Model`` whose ``apply`` is a bridge into PyTorch."""
+
+    apply: Any
+
+    def _trace(self, x: Array) -> tuple[tuple[int, ...], bool]:
+        try:
+            shape = self.apply.prepare(from_inputs(to_inputs(x)))
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(f"the module fails on x of shape {x.shape} and type {x.dtype}. {cause}") from error
+        if len(shape) not in (1, 2) or shape[0] != len(x):
+            raise InputError(f"the module gives the shape {shape}; end it with layers that give ({len(x)}, c).")
+        return shape, False
+
+    def problem(self, x: Array) -> Problem:
+        """A callback has no gradient for each row."""
+        self._trace(x)
+        problem = super().problem(x)
+        return replace(problem, network=replace(problem.network, careful=None))
+
+    def witness(self, weights: Weights, x: Array) -> Any:
+        """A state dict."""
+        return self.apply.state_dict(super().witness(weights, x))

@@ -65,7 +65,7 @@ def is_module(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
-def _float64_copy(module: Any) -> Any:
+def float64_copy(module: Any) -> Any:
     import torch
 
     # deepcopy refuses a tensor that carries a gradient's history, such as a hidden layer kept for inspection.
@@ -128,7 +128,7 @@ def _probes(module: Any) -> list[Probe]:
     failures = []
     for width in widths:
         try:
-            twin = _float64_copy(module)
+            twin = float64_copy(module)
             probes = [_run(twin, scale * rng.normal(size=(PROBE_ROWS, width))) for scale in PROBE_SCALES]
         except InputError:
             raise
@@ -164,16 +164,6 @@ def _activations(calls: list[Call], expected: Activation) -> list[Activation]:
     return list(dict.fromkeys([*called, expected, RELU, Activation("tanh"), Activation("gelu")]))
 
 
-def _scores(layers: list[Layer], activation: Activation, x: Array) -> Array:
-    for i, layer in enumerate(layers):
-        if i > 0:
-            x = activation(x, lambda z: np.maximum(z, 0))
-        x = x @ layer.matrix.T
-        if layer.bias is not None:
-            x = x + layer.bias
-    return x
-
-
 def _ended(scores: Array, ending: str | None) -> Array:
     from scipy import special
 
@@ -191,7 +181,7 @@ def _agrees(probe: Probe, layers: list[Layer], activation: Activation, ending: s
         return False
     if ending in ("softmax", "log_softmax") and len(layers[-1].matrix) == 1:
         return False  # a constant, whatever the chain
-    expected = _ended(_scores(layers, activation, probe.x), ending).ravel()
+    expected = _ended(_chain(layers, activation).scores(probe.x), ending).ravel()
     allowed = TOLERANCE * np.abs(expected).max()
     outputs = [output.ravel() for output in probe.outputs if output.size == expected.size]
     return any(np.abs(output - expected).max() <= allowed for output in outputs)
@@ -250,12 +240,16 @@ def _unchecked(module: Any, expected: Activation, failure: CannotRunError) -> Ch
     return _chain(stored.layers, activation, note, *stored.notes)
 
 
-def from_module(module: Any, expected: Activation) -> Chain:
-    """``expected`` is the activation to try, or to assume, where the module's calls name none."""
+def check_has_weights(module: Any) -> None:
     import torch
 
     if any(torch.nn.parameter.is_lazy(parameter) or parameter.is_meta for parameter in module.parameters()):
         raise InputError(f"the {type(module).__name__} has no weights yet; train it or load them first.")
+
+
+def from_module(module: Any, expected: Activation) -> Chain:
+    """``expected`` is the activation to try, or to assume, where the module's calls name none."""
+    check_has_weights(module)
     try:
         probes = _probes(module)
     except CannotRunError as failure:

@@ -70,7 +70,8 @@ def _array(name: str, value: Any) -> Array:
     if not checked.ndim:
         raise InputError(f"{name} is a single number; give an array with a row for each example.")
     is_index = isinstance(value, list) or hasattr(value, "dtype")
-    original = np.asarray(value) if is_index and not hasattr(value, "detach") else checked
+    is_real_tensor = hasattr(value, "detach") and value.is_floating_point()
+    original = np.asarray(value) if is_index and not is_real_tensor else checked
     return frozen(original.copy()) if original.dtype.kind in "biu" and original.shape == checked.shape else checked
 
 

@@ -1,16 +1,17 @@
-"""What a result file keeps of a ``Model``."""
+"""What a result file keeps of a class that holds the user's code: a ``Model`` or a ``Learner``."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from radcomp.adapters.learner import Learner
 from radcomp.adapters.model import Model
 from radcomp.adapters.pytrees import packed
-from radcomp.classes.base import FunctionClass
+from radcomp.classes.base import FunctionClass, innermost, with_innermost
 from radcomp.core.arrays import Array
-from radcomp.core.balls import Ball
+from radcomp.core.balls import Ball, Both
 from radcomp.core.problem import Weights
 
 
@@ -20,13 +21,15 @@ class StoredModel(FunctionClass):
 
     paths: Sequence[str]
     norms: Sequence[Sequence[Any]]
-    """The kind of each ball, its p and its axis."""
+    """The kind of each ball, its p and its axis; or "Both", two such entries, and the ratio of their radii."""
     radii: Sequence[float]
     centres: Sequence[Array | None]
     members: Sequence[Array]
     """The leaves of f₀."""
     outputs: Sequence[int]
     casts_lower: bool
+    code: Model | None = field(default=None, compare=False, kw_only=True)
+    """The model itself, where the checker was given it."""
 
     kind = "model"
 
@@ -49,22 +52,60 @@ class StoredModel(FunctionClass):
         return f"Model(stored, {len(self.paths)} leaves)"
 
 
-def _described(ball: Ball) -> tuple[str, float, int | None]:
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredLearner(FunctionClass):
+    """A learner's description, and the outputs of its f₀."""
+
+    name: str
+    first_outputs: Array
+
+    kind = "learner"
+
+    def baseline(self, x: Array) -> Array:
+        return self.first_outputs
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+STORED: dict[str, type[FunctionClass]] = {"model": StoredModel, "learner": StoredLearner}
+
+
+def _described(ball: Ball) -> tuple[Any, ...]:
+    if isinstance(ball, Both):
+        return "Both", _described(ball.first), _described(ball.second), ball.ratio
     return type(ball).__name__, getattr(ball, "p", 2), getattr(ball, "axis", None)
+
+
+def code_in(function_class: FunctionClass) -> Model | Learner | None:
+    """The user's code in the class, or in the one that it wraps."""
+    inner = innermost(function_class)
+    return inner if isinstance(inner, Model | Learner) else None
 
 
 def without_code(function_class: FunctionClass, x: Array) -> FunctionClass:
     """The class as a result file keeps it."""
-    if not isinstance(function_class, Model):
+    code = code_in(function_class)
+    if code is None:
         return function_class
-    layout = function_class.layout
-    member = function_class.member(x)
-    return StoredModel(
+    if isinstance(code, Learner):
+        return StoredLearner(repr(code), code.baseline(x))
+    layout, member = code.layout, code.member(x)
+    stored = StoredModel(
         paths=tuple(layout),
         norms=tuple(_described(block.ball) for block in layout.values()),
         radii=tuple(block.radius for block in layout.values()),
         centres=tuple(block.centre for block in layout.values()),
         members=tuple(np.asarray(member[path]) for path in layout),
-        outputs=function_class.sign_shape(x),
-        casts_lower=function_class.casts_lower(x),
+        outputs=code.sign_shape(x),
+        casts_lower=code.casts_lower(x),
     )
+    return with_innermost(function_class, stored)
+
+
+def with_runnable(function_class: FunctionClass, code: Model | Learner | None) -> FunctionClass:
+    """A stored class, whose model can be run if its ``code`` is given."""
+    inner = innermost(function_class)
+    if isinstance(inner, StoredModel) and isinstance(code, Model):
+        return with_innermost(function_class, replace(inner, code=code))
+    return function_class

@@ -15,6 +15,7 @@ from radcomp.classes.activations import Activation
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.fnn import FNN, NORMS
 from radcomp.classes.linear import Linear
+from radcomp.classes.near import Near
 from radcomp.classes.origin import Origin, origin
 from radcomp.classes.projection import Projection
 from radcomp.core.arrays import Array
@@ -29,6 +30,7 @@ UNSUPPORTED = {
     "identity": "which makes the network a linear function",
 }
 DEFAULT_LEAK = 0.01
+BOTH = "both"
 
 
 def is_network(value: Any) -> bool:
@@ -99,22 +101,39 @@ def _with_bias(layer: Layer) -> Array:
     return np.c_[np.zeros(len(layer.matrix)) if layer.bias is None else layer.bias, layer.matrix]
 
 
-def enclose(
-    weights: Any, *, norm: str = "frobenius", activation: str | None = None, leak: float = DEFAULT_LEAK
-) -> FunctionClass:
-    """``smallest_class`` with no warning, for callers that show the notes of its ``origin`` themselves."""
-    ball = NORMS[check_choice("norm", norm, NORMS)]
+def _matrices(chain: Chain) -> tuple[list[Array], bool]:
+    bias = any(layer.bias is not None for layer in chain.layers)
+    return [_with_bias(layer) if bias else layer.matrix for layer in chain.layers], bias
+
+
+def _near(chain: Chain, start: Chain, source: Origin) -> Near:
+    (matrices, bias), (centres, _) = _matrices(chain), _matrices(start)
+    shapes, start_shapes = ([matrix.shape for matrix in each] for each in (matrices, centres))
+    if shapes != start_shapes or len(shapes) < 2:
+        raise InputError(
+            f"weights has layers of shapes {shapes}, and initial {start_shapes}; give the same network, with a hidden "
+            "layer, before and after training."
+        )
+    *hidden, heads = (matrix - centre for matrix, centre in zip(matrices, centres, strict=True))
+    radii = [float(np.linalg.norm(matrix)) for matrix in hidden], float(np.linalg.norm(heads, axis=1).max())
+    return Near(centres, *radii, chain.sigma.name, chain.sigma.leak, bias, _origin=source)
+
+
+def around_chain(chain: Chain, norm: str = "frobenius", initial: Any = None) -> FunctionClass:
+    """``smallest_class`` for weights that are already read."""
+    check_choice("norm", norm, ["frobenius"] if initial is not None else [*NORMS, BOTH])
+    layers, ((*hidden, heads), bias) = chain.layers, _matrices(chain)
+    source = Origin(layers[0].matrix.shape[1], len(heads), chain.notes)
+    if initial is not None:
+        return _near(chain, read_chain(initial, chain.activation, chain.leak or DEFAULT_LEAK), source)
     p = 1 if norm == "row-l1" else 2
-    chain = _read(weights, activation, leak)
-    layers = chain.layers
-    bias = any(layer.bias is not None for layer in layers)
-    outputs = len(layers[-1].matrix)
-    *hidden, heads = (_with_bias(layer) if bias else layer.matrix for layer in layers)
     head = float(np.linalg.norm(heads, p, axis=1).max())
     base: FNN | Linear
     if hidden:
-        bounds = [float(ball.size(matrix, 2).max()) for matrix in hidden]
-        shape: dict[str, Any] = {"activation": chain.activation, "leak": leak if chain.leak is None else chain.leak}
+        second = [float(np.linalg.norm(matrix)) for matrix in hidden] if norm == BOTH else None
+        norm = "spectral" if norm == BOTH else norm
+        bounds = [float(NORMS[norm].size(matrix, 2).max()) for matrix in hidden]
+        shape: dict[str, Any] = {"activation": chain.activation, "leak": chain.leak, "frobenius_bound": second}
         base = FNN([len(matrix) for matrix in hidden], bounds, head, norm=norm, bias=bias, **shape)
     elif bias:
         raise InputError(
@@ -123,12 +142,23 @@ def enclose(
         )
     else:
         base = Linear(head, p=p)
-    base = replace(base, _origin=Origin(layers[0].matrix.shape[1], outputs, chain.notes))
-    return base if outputs == 1 else Projection(base, outputs, heads="separate", trunk="shared")
+    base = replace(base, _origin=source)
+    return base if len(heads) == 1 else Projection(base, len(heads), heads="separate", trunk="shared")
+
+
+def read_chain(weights: Any, activation: str | None = None, leak: float = DEFAULT_LEAK) -> Chain:
+    """With its slope settled."""
+    chain = _read(weights, activation, leak)
+    return chain._replace(leak=leak) if chain.leak is None else chain
 
 
 def smallest_class(
-    weights: Any, *, norm: str = "frobenius", activation: str | None = None, leak: float = DEFAULT_LEAK
+    weights: Any,
+    *,
+    norm: str = "frobenius",
+    activation: str | None = None,
+    leak: float = DEFAULT_LEAK,
+    initial: Any = None,
 ) -> FunctionClass:
     """The smallest ``FNN`` that contains a trained network: each bound is the norm of that layer, bias included.
 
@@ -138,13 +168,15 @@ def smallest_class(
     Args:
         weights: A list of (out, in) matrices or of (matrix, bias) pairs, a fitted scikit-learn MLP, a PyTorch module,
             a state dict, or the path of one in a .safetensors or .npz file.
-        norm: "frobenius", "spectral" or "row-l1".
+        norm: "frobenius", "spectral", "row-l1", or "both" for the spectral and the Frobenius norm together.
         activation: As for ``FNN``. An MLP or a module has its own. Otherwise the default is ReLU, with a warning
             for a state dict.
         leak: The slope of "leaky_relu" below 0. A module has its own.
+        initial: The same network before training. The class then holds all networks that are no farther from it,
+            layer by layer, in the Frobenius norm.
 
     Returns:
-        An ``FNN``, a ``Linear``, or a ``Projection`` of one.
+        An ``FNN``, a ``Linear``, or a ``Projection`` of one; with ``initial``, a class that has a centre.
 
     Example:
         ```python
@@ -152,7 +184,7 @@ def smallest_class(
         rc.smallest_class([hidden, head])  # an FNN of width 2, with weight_bound 5 and head_bound 1
         ```
     """
-    function_class = enclose(weights, norm=norm, activation=activation, leak=leak)
+    function_class = around_chain(read_chain(weights, activation, leak), norm, initial)
     source = origin(function_class)
     assert source is not None
     for note in source.notes:

@@ -73,9 +73,12 @@ def step(sigma: Activation, norms: Norms, reach: float = math.inf, power: int = 
 def layer_norms(net: FNN, sample: Sample) -> list[Norms]:
     columns = (math.inf if sample.x is None else sample.x.shape[1], *net.widths)
     norms = []
-    for bound, rows, inputs in zip(net.layer_bounds, net.widths, columns, strict=False):
+    seconds = net.frobenius_bound if isinstance(net.frobenius_bound, Sequence) else [math.inf] * net.depth
+    for bound, second, rows, inputs in zip(net.layer_bounds, seconds, net.widths, columns, strict=False):
         rank = min(rows, inputs + net.bias) if net.norm == "spectral" else 1
-        norms.append(Norms(bound, bound * math.sqrt(rank), 1 if net.norm == "row-l1" else rows))
+        norms.append(
+            Norms(min(bound, second), min(bound * math.sqrt(rank), second), 1 if net.norm == "row-l1" else rows)
+        )
     return norms
 
 

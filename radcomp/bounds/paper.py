@@ -8,6 +8,7 @@ from radcomp.bounds.rules import Bound, rule
 from radcomp.bounds.sample import Sample
 from radcomp.classes.embedding import Embedding
 from radcomp.classes.fnn import FNN
+from radcomp.classes.headed import Headed
 from radcomp.classes.linear import Linear
 from radcomp.classes.projection import Projection
 from radcomp.classes.transformer import Transformer
@@ -55,7 +56,7 @@ def _why_not_root_c(projection: Projection) -> str:
 @rule(Projection)
 def equation_7(projection: Projection, sample: Sample) -> Iterator[Bound]:
     base = projection.base
-    if base.head()[1] != EUCLIDEAN:
+    if not isinstance(base, Headed) or base.head()[1] != EUCLIDEAN:
         return
     features = base.feature_bound(sample.radius)
     value = paper.equation_7(n=sample.n, c=projection.targets, head_bound=base.head()[0], feature_bound=features)

@@ -14,8 +14,8 @@ import numpy as np
 from radcomp.core.arrays import Array
 
 Weights = dict[str, Array]
-Norm = tuple[str, float, int | None]
-"""The kind of a ball, its p and its axis."""
+Norm = tuple[Any, ...]
+"""The kind of a ball, its p and its axis; or "Both", two such entries, and the ratio of their radii."""
 SLACK = 1e-9
 """The share by which a norm may exceed its bound, for rounding."""
 ROUNDING = 1e-15
@@ -26,7 +26,11 @@ class Infeasible(Exception):
     """The weights are not a member of the class."""
 
 
-def norm(array: Array, kind: str, p: float, axis: int | None) -> float:
+def norm(array: Array, kind: str, *details: Any) -> float:
+    if kind == "Both":
+        first, second, ratio = details
+        return max(norm(array, *first), norm(array, *second) / ratio)
+    p, axis = details
     if kind == "Operator":
         return float(np.linalg.norm(np.moveaxis(array, axis or 0, -1).reshape(-1, array.shape[axis or 0]), 2))
     unit = np.abs(array).max() or 1  # high powers are safe at unit scale
@@ -52,8 +56,8 @@ def _within(
 
 def head(cls: Any) -> tuple[float, Norm]:
     """The bound and the norm of a scalar class's head."""
-    if cls.kind == "linear":
-        return cls.bound, ("Lp", cls.p, None)
+    if cls.kind in ("linear", "kernel"):
+        return cls.bound, ("Lp", getattr(cls, "p", 2), None)
     if cls.kind in ("embedding", "hypernetwork"):
         return head(cls.base)
     return cls.head_bound, ("Lp", 1, None) if getattr(cls, "norm", None) == "row-l1" else L2
@@ -75,6 +79,8 @@ def _hidden(cls: Any, weights: Weights, x: Array) -> Array:
     sizes = (x.shape[1], *cls.widths)
     for i, bound in enumerate(np.broadcast_to(cls.weight_bound, len(cls.widths)), 1):
         matrix = _within(weights, f"W_{i}", (sizes[i], cls.bias + sizes[i - 1]), bound, NORMS[cls.norm])
+        if cls.frobenius_bound is not None:
+            _within(weights, f"W_{i}", matrix.shape, cls.frobenius_bound[i - 1])
         x = _activate(cls, (np.insert(x, 0, 1, axis=1) if cls.bias else x) @ matrix.T)
     return np.insert(x, 0, 1, axis=1) if cls.bias else x
 
@@ -98,25 +104,48 @@ def kernel_matrix(cls: Any, x: Array) -> Array:
     return _gram(cls.kernel, gamma, cls.degree, cls.offset, x.shape[1], x.tobytes())
 
 
+def _check_kernel_norm(cls: Any, alpha: Array, scores: Array, x: Array) -> None:
+    rounding = ROUNDING * np.sum((np.sqrt(np.abs(kernel_matrix(cls, x).diagonal())) @ np.abs(alpha)) ** 2)
+    square = np.vdot(alpha, scores)
+    if not square <= (cls.bound * (1 + SLACK)) ** 2 + rounding:
+        raise Infeasible(f"alpha has norm {np.sqrt(square):.10g}, over its bound {cls.bound:.10g}")
+
+
 def _kernel(cls: Any, weights: Weights, x: Array) -> Array:
-    alpha = weights["alpha"]
-    gram = kernel_matrix(cls, x)
-    rounding = ROUNDING * (np.abs(alpha) @ np.sqrt(np.abs(gram.diagonal()))) ** 2
-    scores = gram @ alpha
-    if not alpha @ scores <= (cls.bound * (1 + SLACK)) ** 2 + rounding:
-        raise Infeasible(f"alpha has norm {np.sqrt(alpha @ scores):.10g}, over its bound {cls.bound:.10g}")
+    scores = kernel_matrix(cls, x) @ weights["alpha"]
+    _check_kernel_norm(cls, weights["alpha"], scores, x)
     return scores
 
 
-def model_leaves(cls: Any, weights: Weights) -> Weights:
-    """All the leaves of a stored model. Only its own code can turn them into outputs."""
+def _around(weights: Weights, name: str, centre: Array, radius: float, kind: Norm = L2) -> Array:
+    """A parameter that cannot move is left out of the weights."""
+    array = weights.get(name, centre)
+    rounding = ROUNDING * float(np.abs(centre).sum()) if radius else 0  # from adding the centre
+    _within({name: array - centre}, name, centre.shape, radius, kind, rounding)
+    return array
+
+
+def _near(cls: Any, weights: Weights, x: Array) -> Array:
+    *hidden, heads = cls.centres
+    for i, (centre, radius) in enumerate(zip(hidden, cls.weight_bound, strict=True), 1):
+        x = _activate(
+            cls, (np.insert(x, 0, 1, axis=1) if cls.bias else x) @ _around(weights, f"W_{i}", centre, radius).T
+        )
+    w = _around(weights, "w", heads[0] if len(heads) == 1 else heads, cls.head_bound, ("Lp", 2, -1))
+    return (np.insert(x, 0, 1, axis=1) if cls.bias else x) @ w.T
+
+
+def _stumps(cls: Any, weights: Weights, x: Array) -> Array:
+    sign = _within({"sign": weights["sign"][None]}, "sign", (1,), 1)
+    return sign * np.where(x[:, abs(int(weights["feature"]))] > weights["threshold"], 1, -1)
+
+
+def _model(cls: Any, weights: Weights, x: Array) -> Array:
+    """Only its own code can turn the leaves into outputs. Without that, they are NaN."""
     leaves = {}
     for path, kind, radius, centre, like in zip(cls.paths, cls.norms, cls.radii, cls.centres, cls.members, strict=True):
-        centre = np.zeros_like(like) if centre is None else centre
-        leaves[path] = weights.get(path, centre)
-        rounding = ROUNDING * float(np.abs(centre).sum()) if radius else 0  # from adding the centre
-        _within({path: leaves[path] - centre}, path, like.shape, radius, kind, rounding)
-    return leaves
+        leaves[path] = _around(weights, path, np.zeros_like(like) if centre is None else centre, radius, kind)
+    return np.full(cls.outputs, np.nan) if cls.code is None else cls.code.outputs(leaves, x)
 
 
 def _attended(cls: Any, weights: Weights, x: Array) -> Array:
@@ -175,7 +204,18 @@ def _ranking(cls: Any, weights: Weights, x: Array) -> Array:
     return _surrogate(cls, scores[positives] - scores[negatives]).mean(1)
 
 
+def _copies(cls: Any, weights: Weights, x: Array) -> Array:
+    """For a base with no ``w``: a model, or a kernel."""
+    each = [{name: a if cls.heads == "shared" else a[j] for name, a in weights.items()} for j in range(cls.targets)]
+    columns = np.column_stack([outputs(cls.base, own, x) for own in each])
+    if cls.heads == "joint":
+        _check_kernel_norm(cls.base, weights["alpha"].T, columns, x)
+    return columns
+
+
 def _projection(cls: Any, weights: Weights, x: Array) -> Array:
+    if cls.base.kind in ("model", "kernel"):
+        return _copies(cls, weights, x)
     linear = cls.base.kind == "linear"
     columns = []
     if cls.heads == "joint":
@@ -196,6 +236,10 @@ DEFINITIONS: dict[str, Callable[[Any, Weights, Array], Array]] = {
     "embedding": _embedding,
     "hypernetwork": _hypernetwork,
     "finite": _finite,
+    "stumps": _stumps,
+    "near": _near,
+    "model": _model,
+    "learner": lambda cls, weights, x: weights["outputs"].reshape(len(x)),
     "hamming": _hamming,
     "ranking": _ranking,
 }
@@ -205,8 +249,23 @@ def outputs(cls: Any, weights: Weights, x: Array) -> Array:
     return DEFINITIONS[cls.kind](cls, weights, x)
 
 
+def member(cls: Any, like: Weights) -> Weights:
+    """The weights of f₀, given any member's. Those of a class with a centre may be left out."""
+    if cls.kind == "model":
+        return dict(zip(cls.paths, cls.members, strict=True))
+    if cls.kind == "projection" and cls.base.kind == "model":
+        return {name: np.stack([a] * cls.targets) for name, a in member(cls.base, like).items()}
+    if cls.kind in ("hamming", "ranking"):
+        return member(cls.base, like)
+    if cls.kind == "learner":
+        return {"outputs": cls.first_outputs}
+    return {} if cls.kind == "near" else {name: np.zeros_like(array) for name, array in like.items()}
+
+
 def magnitude(cls: Any, weights: Weights, x: Array, values: Array) -> float:
     """The size of the terms behind the output ``values``. A kernel's can be small differences of large terms."""
+    if "alpha" in weights and cls.kind in ("projection", "hamming", "ranking"):
+        return max(magnitude(cls.base, weights, x, values), float(np.abs(values).max()))
     if cls.kind == "kernel":
         return float(np.abs(weights["alpha"]).sum() * kernel_matrix(cls, x).diagonal().max())
     return float(np.abs(values).max())

@@ -89,6 +89,12 @@ def _finite(cls: Any, signs: Array, x: Array) -> float:
     return float((signs @ x).max())
 
 
+def _stumps(cls: Any, signs: Array, x: Array) -> float:
+    """Each distinct value of a feature gathers its signs, and a threshold negates those up to some value."""
+    gathered = (np.bincount(np.unique(column, return_inverse=True)[1], signs) for column in x.T)
+    return max(float(np.abs(signs.sum() - 2 * np.cumsum(sums)).max()) for sums in gathered)
+
+
 def _kernel(cls: Any, signs: Array, x: Array) -> float:
     gram = kernel_matrix(cls, x)
     square = float(signs @ gram @ signs)
@@ -114,6 +120,11 @@ def _embedding(cls: Any, signs: Array, x: Array) -> float | None:
 
 def _projection(cls: Any, signs: Array, x: Array) -> float | None:
     base = cls.base
+    if base.kind == "model":
+        return None
+    if base.kind == "kernel":
+        each = [_kernel(base, column, x) for column in ([signs.sum(1)] if cls.heads == "shared" else signs.T)]
+        return math.hypot(*each) if cls.heads == "joint" else sum(each)
     bound, (_, p, _) = head(base)
     features = _fixed_features(base, x) if base.kind == "linear" or cls.trunk == "shared" else None
     if features is not None:
@@ -124,8 +135,8 @@ def _projection(cls: Any, signs: Array, x: Array) -> float | None:
         return supremum(base, signs.sum(1), x) if cls.heads == "shared" else None
     if cls.heads == "shared" and base.kind != "transformer":  # whose W_C can take over the sign of a head
         return None
-    each = [supremum(base, column, x) for column in signs.T]
-    return None if None in each else _dual_norm(np.array(each), p if cls.heads == "joint" else math.inf)
+    found = [supremum(base, column, x) for column in signs.T]
+    return None if None in found else _dual_norm(np.array(found), p if cls.heads == "joint" else math.inf)
 
 
 def _linear_hinge(cls: Any, at_zero: float, coefficients: Array, x: Array) -> float | None:
@@ -153,6 +164,7 @@ def _ranking(cls: Any, signs: Array, x: Array) -> float | None:
 SUPREMA: dict[str, Callable[[Any, Array, Array], float | None]] = {
     "linear": _linear,
     "finite": _finite,
+    "stumps": _stumps,
     "kernel": _kernel,
     "fnn": _fnn,
     "transformer": _transformer,

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from radcomp.adapters.learner import Learner
 from radcomp.adapters.model import Model
-from radcomp.adapters.stored_model import StoredModel, without_code
+from radcomp.adapters.stored_model import STORED, StoredModel, code_in, with_runnable, without_code
 from radcomp.checker import definitions, suprema
+from radcomp.classes.base import innermost
 from radcomp.core.arrays import Array
 from radcomp.core.problem import Weights
 from radcomp.runs.job import Job
@@ -45,18 +47,15 @@ def closed_form(job: Job, signs: Array) -> float | None:
 
 
 class WitnessCheck:
-    """``job`` has its class as a file keeps it. Without the ``model`` behind one, only norms can be checked."""
+    """``job`` has its class as a file keeps it. Without the ``code`` behind a model, only norms can be checked."""
 
-    def __init__(self, job: Job, model: Model | None) -> None:
-        self.job = job
-        self.model = model
+    def __init__(self, job: Job, code: Model | Learner | None) -> None:
+        self.job = replace(job, function_class=with_runnable(job.function_class, code))
 
     def _outputs(self, weights: Weights) -> Array | None:
-        cls = self.job.function_class
-        if not isinstance(cls, StoredModel):
-            return definitions.outputs(cls, weights, self.job.data)
-        leaves = definitions.model_leaves(cls, weights)
-        return self.model.outputs(leaves, self.job.data) if self.model else None
+        outputs = definitions.outputs(self.job.function_class, weights, self.job.data)
+        inner = innermost(self.job.function_class)
+        return None if isinstance(inner, StoredModel) and inner.code is None else outputs
 
     def _value(self, signs: Array, outputs: Array) -> float:
         value = float(np.mean(signs * outputs))
@@ -74,7 +73,7 @@ class WitnessCheck:
     def _broken_ceiling(self, name: str, ceiling: float, signs: Array, weights: Weights, scale: float) -> Iterator[str]:
         """Without a closed form, a ceiling can only be shown too low by a member that beats it."""
         cls = self.job.function_class
-        if isinstance(cls, StoredModel):
+        if innermost(cls).kind in STORED:
             yield f"{name}: it has a ceiling, which a model's never has."
             return
         best = closed_form(self.job, signs)
@@ -88,11 +87,8 @@ class WitnessCheck:
         """``first`` is the number of the first of these draws."""
         job = self.job
         cls = job.function_class
-        member = {name: np.zeros_like(array) for name, array in _witness(draws, 0).items()}
-        roughness = 1.0
-        if isinstance(cls, StoredModel):
-            member = dict(zip(cls.paths, cls.members, strict=True))
-            roughness = LOWER_PRECISION if cls.casts_lower else 1.0
+        member = definitions.member(cls, _witness(draws, 0))
+        roughness = LOWER_PRECISION if getattr(innermost(cls), "casts_lower", False) else 1.0
         for i in range(len(draws)):
             number = first + i
             value = float(draws.values[i])
@@ -119,8 +115,6 @@ class WitnessCheck:
 def are_draws_of(job: Job, draws: Draws, first: int = 0) -> bool:
     """Whether the witnesses show that these can serve as the draws of a live ``job``, from ``first`` on."""
     cls = job.function_class
-    check = WitnessCheck(
-        replace(job, function_class=without_code(cls, job.data)), cls if isinstance(cls, Model) else None
-    )
+    check = WitnessCheck(replace(job, function_class=without_code(cls, job.data)), code_in(cls))
     with warnings.catch_warnings(action="ignore"):  # foreign weights may overflow
         return not any(check.differences(draws, first))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeGuard
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class FunctionClass(Settings, ABC):
     takes_tokens: ClassVar[bool] = False
     symmetric: ClassVar[bool] = False
     """Whether −f is in the class whenever f is."""
+    has_flags: ClassVar[bool] = True
+    """Whether the command line can build it."""
     least_radius: ClassVar[float] = 0.0
     """The norm of any input that belongs to the class itself, such as a [CLS] token."""
 
@@ -156,6 +158,26 @@ class Wrapper(Parametric):
     def rotating_weights(self) -> tuple[str, int] | None:
         return self.base.rotating_weights()
 
+    def radius(self, x: Array) -> float:
+        return self.base.radius(x)
+
+
+def innermost(function_class: FunctionClass) -> FunctionClass:
+    """The class under all the wrappers."""
+    return innermost(function_class.base) if isinstance(function_class, Wrapper) else function_class
+
+
+def with_innermost(function_class: Any, inner: FunctionClass) -> Any:
+    """The same wrappers around another class."""
+    if not isinstance(function_class, Wrapper):
+        return inner
+    return replace(function_class, base=with_innermost(function_class.base, inner))
+
+
+def is_parametric(function_class: FunctionClass) -> TypeGuard[Parametric]:
+    """A wrapper has parameters to climb only if the class inside it has."""
+    return isinstance(innermost(function_class), Parametric)
+
 
 def aligned(function_class: FunctionClass, x: Array) -> Array:
     """``x``, if it has as many rows as each of the class's own settings that come by example."""
@@ -173,6 +195,6 @@ def check_class(value: Any) -> None:
 
 
 def searchable(function_class: FunctionClass) -> Searchable:
-    if not isinstance(function_class, Searchable):
+    if not (isinstance(function_class, Searchable) and isinstance(innermost(function_class), Searchable)):
         raise InputError("a result file holds no code; pass model= to rc.load to search further.")
     return function_class

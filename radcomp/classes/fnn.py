@@ -16,7 +16,7 @@ from radcomp.classes.settings import choice_field, radius_field
 from radcomp.classes.shared_head import shared_head
 from radcomp.core import sizes
 from radcomp.core.arrays import Array, ArrayT, namespace, times
-from radcomp.core.balls import EUCLIDEAN, Ball, Lp, NearlyIsometric, Operator
+from radcomp.core.balls import EUCLIDEAN, Ball, Both, Lp, NearlyIsometric, Operator
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
 from radcomp.core.problem import Block, Network, Rectifier, Weights, padded
 from radcomp.core.search import Ascent, Search, Subsolvers, best_of
@@ -86,6 +86,7 @@ class FNN(Headed):
         activation: "relu", "leaky_relu", "tanh" or "gelu".
         leak: The slope of "leaky_relu" below 0.
         bias: Give each W_l and w one more first column, which multiplies a constant 1 and counts in the norm.
+        frobenius_bound: With spectral norms, a bound on the Frobenius norms too: one for all layers, or one for each.
 
     Example:
         >>> net = rc.FNN((64, 64), weight_bound=2.0)
@@ -100,6 +101,7 @@ class FNN(Headed):
     activation: str = choice_field(ACTIVATIONS)
     leak: float = 0.01
     bias: bool = False
+    frobenius_bound: float | Sequence[float] | None = radius_field(None)
     _origin: Origin | None = origin_field()
 
     kind = "fnn"
@@ -127,6 +129,12 @@ class FNN(Headed):
             self._set(weight_bound=tuple(check_real("an entry of weight_bound", bound) for bound in bounds))
         else:
             raise InputError(f"weight_bound has {len(bounds)} entries; give one number, or {self.depth}, one a layer.")
+        if self.frobenius_bound is not None:
+            if self.norm != "spectral":
+                raise InputError("frobenius_bound is a second norm beside a spectral one; give norm='spectral' too.")
+            self._set(
+                frobenius_bound=replace(self, weight_bound=self.frobenius_bound, frobenius_bound=None).layer_bounds
+            )
         product = math.prod(max(2 * bound, 1) for bound in self.layer_bounds) * max(self.head_bound, 1)
         if product >= LARGEST_PRODUCT:
             raise InputError("weight_bound and head_bound multiply to more than float64 can hold; scale them down.")
@@ -141,6 +149,25 @@ class FNN(Headed):
         """The bound on each hidden layer."""
         bound = self.weight_bound
         return tuple(bound) if isinstance(bound, Sequence) else (bound,) * self.depth
+
+    def layer_ball(self, layer: int) -> tuple[float, Ball]:
+        """The radius and the ball of a hidden layer, counted from 0."""
+        bound = self.layer_bounds[layer]
+        if not isinstance(self.frobenius_bound, Sequence):
+            return bound, NORMS[self.norm]
+        second = self.frobenius_bound[layer]
+        return (
+            (min(second, bound), EUCLIDEAN)
+            if second <= bound or not bound
+            else (bound, Both(Operator(), EUCLIDEAN, second / bound))
+        )
+
+    def first_layers(self, widths: Sequence[int]) -> "FNN":
+        """The class of only so many hidden layers, of these widths."""
+        second = self.frobenius_bound[: len(widths)] if isinstance(self.frobenius_bound, Sequence) else None
+        return replace(
+            self, widths=tuple(widths), weight_bound=self.layer_bounds[: len(widths)], frobenius_bound=second
+        )
 
     @property
     def sigma(self) -> Activation:
@@ -167,8 +194,8 @@ class FNN(Headed):
         widths = (x.shape[-1], *self.widths)
         passes = (None, int(self.bias))
         layout = {
-            f"W_{i}": Block((widths[i], self.bias + widths[i - 1]), bound, NORMS[self.norm], passes_from=passes[i > 1])
-            for i, bound in enumerate(self.layer_bounds, 1)
+            f"W_{i}": Block((widths[i], self.bias + widths[i - 1]), *self.layer_ball(i - 1), passes_from=passes[i > 1])
+            for i in range(1, self.depth + 1)
         }
         network = Network(_features, (self.depth, self.sigma, self.bias))
         return Trunk(network, {"x": x.T}, len(x), layout, self.bias + self.widths[-1])
@@ -181,7 +208,7 @@ class FNN(Headed):
         return norm
 
     def scaled(self, x: Array) -> Scaled:
-        if self.bias or not self.sigma.homogeneous:
+        if self.bias or self.frobenius_bound or not self.sigma.homogeneous:
             return Scaled(replace(self, head_bound=1.0), x, {"w": self.head_bound}, self.head_bound)
         factors = {f"W_{i}": bound for i, bound in enumerate(self.layer_bounds, 1)} | {"w": self.head_bound}
         radius = self.radius(x) or 1.0
@@ -195,8 +222,7 @@ class FNN(Headed):
         return {**identities, **weights, "W_1": first}
 
     def _narrowing(self, x: Array, widths: Sequence[int], how: Ascent) -> Narrowing:
-        widths = tuple(map(min, widths, self.widths))
-        narrow = replace(self, widths=widths, weight_bound=self.layer_bounds[: len(widths)])
+        narrow = self.first_layers(tuple(map(min, widths, self.widths)))
         saturates = not self.sigma.homogeneous
         how = how._replace(cautious=saturates, rugged=saturates)
         return Narrowing(narrow.trunk(padded(x)), partial(self._lift, x.shape[1]), how)
@@ -213,7 +239,8 @@ class FNN(Headed):
         return [self._narrowing(x, (NARROW,) * (depth - 1) + (1,), how) for depth in depths]
 
     def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
-        if self.norm == "spectral" and self.sigma.homogeneous and len(x) > MANY_POINTS and subsolvers.effort <= 1:
+        is_isometric = self.norm == "spectral" and self.sigma.homogeneous and not self.frobenius_bound
+        if is_isometric and len(x) > MANY_POINTS and subsolvers.effort <= 1:
             trunk, lift, how = self._narrowing(x, self.widths, WITHOUT_SVD)
             layout = {name: replace(block, ball=NearlyIsometric()) for name, block in trunk.layout.items()}
             return [Narrowing(replace(trunk, layout=layout), lift, how)]

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.classes.base import Searchable
+from radcomp.classes.base import Searchable, Wrapper, innermost, with_innermost
+from radcomp.classes.linear import Linear
 from radcomp.classes.settings import choice_field, radius_field
 from radcomp.core import sizes
 from radcomp.core.arrays import Array, ArrayT, row_norms
+from radcomp.core.balls import EUCLIDEAN, Ball
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
 from radcomp.core.problem import Forward, Network, Rectifier
 from radcomp.core.search import Batch, Maxima, Search, Subsolvers
@@ -119,6 +121,19 @@ class Kernel(Searchable):
         gram += self.offset
         return np.power(gram, self.degree, out=gram)
 
+    def head(self) -> tuple[float, Ball]:
+        """Λ and its ball: the class is a linear head on the kernel's features."""
+        return self.bound, EUCLIDEAN
+
+    def feature_bound(self, norm: float) -> float:
+        """A bound on √k(x, x) for a row of this ``norm``, in any dimension."""
+        if self.kernel == "polynomial":
+            with np.errstate(over="ignore"):
+                return float(
+                    np.float64((1 if self.gamma is None else self.gamma) * norm**2 + self.offset) ** (self.degree / 2)
+                )
+        return 1.0 if self.kernel == "rbf" else math.sqrt(norm)
+
     def forward(self, x: Array) -> Forward:
         inputs = {"x": x.T} if self.kernel == "precomputed" else {"x": x.T, "gram": self.gram(x)}
         return Forward(Network(_outputs), inputs, len(x))
@@ -137,3 +152,15 @@ class Kernel(Searchable):
             return Maxima.certified({"alpha": alpha}, self.bound * lengths)
 
         return Search("closed form", run)
+
+
+def by_features(wrapper: Wrapper, x: Array, subsolvers: Subsolvers) -> Search:
+    """A wrapper of a kernel is the same wrapper of a linear class, on a root of the Gram matrix."""
+    kernel = innermost(wrapper)
+    assert isinstance(kernel, Kernel)
+    variances, directions = np.linalg.eigh(kernel.gram(x))
+    kept = variances >= min(NOISE * variances.sum(), variances[-1])
+    roots, directions = np.sqrt(np.maximum(variances[kept], 0)), directions[:, kept]
+    inverse = (directions / np.where(roots > 0, roots, np.inf)).T
+    search = with_innermost(wrapper, Linear(kernel.bound)).search(directions * roots, subsolvers)
+    return search.lifted(lambda weights: {"alpha": weights["w"] @ inverse})

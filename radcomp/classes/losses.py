@@ -1,5 +1,6 @@
 """Loss classes: the paper's weighted Hamming and multi-target bipartite ranking surrogates, composed with a class."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -8,12 +9,13 @@ import numpy as np
 
 from radcomp.classes.base import Wrapper
 from radcomp.classes.headed import Headed
-from radcomp.classes.projection import Projection
+from radcomp.classes.kernel import Kernel, by_features
+from radcomp.classes.projection import Projection, is_model
 from radcomp.classes.settings import choice_field
 from radcomp.classes.surrogates import LOSSES, largest_loss, surrogate
 from radcomp.core.arrays import Array, ArrayT
 from radcomp.core.errors import InputError, check_choice, check_count, check_real
-from radcomp.core.problem import Network, Problem, Rectifier, Weights
+from radcomp.core.problem import Forward, Network, Problem, Rectifier, Weights, relu
 from radcomp.core.search import Batch, Maxima, Search, Subsolvers
 from radcomp.core.signs import shuffled
 from radcomp.data.convert import as_labels, with_rank
@@ -22,12 +24,8 @@ HINGE_KINK = 1 + 1e-12
 """The margin at which the hinge bends, with room for the rounding in a reach that is meant to be 1."""
 
 
-def _losses(
-    base: Network, scalar: bool, loss: str, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
-) -> ArrayT:
-    own = inputs["loss"]
-    scores = base(weights, inputs["base"] | {"x": inputs["x"]}, relu)
-    scores = scores[..., None, :] if scalar else scores.swapaxes(-1, -2)
+def _of_scores(loss: str, own: Any, scores: ArrayT, relu: Rectifier[ArrayT]) -> ArrayT:
+    """``scores`` is (..., c, n)."""
     if "labels" in own:
         margins = own["labels"] * scores
     else:
@@ -35,11 +33,18 @@ def _losses(
     return (own["weights"] * surrogate(loss, margins, own.get("cap"), relu)).mean(-2)
 
 
+def _losses(
+    base: Network, scalar: bool, loss: str, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
+) -> ArrayT:
+    scores = base(weights, inputs["base"] | {name: inputs[name] for name in inputs.keys() & {"x"}}, relu)
+    return _of_scores(loss, inputs["loss"], scores[..., None, :] if scalar else scores.swapaxes(-1, -2), relu)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Loss(Wrapper):
     """What both losses share: a weighted mean over targets of a surrogate of a margin."""
 
-    base: Headed | Projection
+    base: Any
     labels: Array
     loss: str = choice_field(LOSSES)
     cap: float | None = None
@@ -49,9 +54,9 @@ class Loss(Wrapper):
     def __post_init__(self) -> None:
         self._set(labels=as_labels(self.labels), cap=None if self.cap is None else check_real("cap", self.cap))
         check_choice("loss", self.loss, LOSSES)
-        if not isinstance(self.base, Headed | Projection):
+        if not (isinstance(self.base, Headed | Kernel | Projection) or is_model(self.base)):
             raise InputError(f"base is {self.base!r}; give a Projection, or a class that Projection accepts.")
-        if isinstance(self.base, Headed) and self.targets > 1:
+        if isinstance(self.base, Headed | Kernel) and self.targets > 1:
             self._set(base=Projection(self.base, self.targets))
         if isinstance(self.base, Projection) and self.base.targets != self.targets:
             raise InputError(
@@ -64,7 +69,7 @@ class Loss(Wrapper):
         return self.labels.shape[1]
 
     @property
-    def scalar(self) -> Headed:
+    def scalar(self) -> Any:
         """The class of one target's score."""
         return self.base.base if isinstance(self.base, Projection) else self.base
 
@@ -89,11 +94,29 @@ class Loss(Wrapper):
         base = replace(self.base, targets=targets) if isinstance(self.base, Projection) else self.base
         return {"base": base, "labels": self.labels[:, :targets]}
 
+    def check(self, x: Any) -> Array:
+        x = super().check(x)
+        outputs = math.prod(self.base.sign_shape(x)[1:])
+        if outputs != self.targets:
+            raise InputError(
+                f"the model has {outputs} outputs, but labels has {self.targets} columns; match them, or give "
+                "Projection(model, c) for a copy to each label."
+            )
+        return x
+
+    def member(self, x: Array) -> Weights:
+        return self.base.member(x)
+
+    def witness(self, weights: Weights, x: Array) -> Any:
+        return self.base.witness(weights, x)
+
     def per_example(self) -> list[str]:
         return ["labels"]
 
     def reach(self, radius: float) -> float:
         """A bound on the size of every margin, for inputs of norm at most ``radius``."""
+        if is_model(self.scalar):
+            return math.inf
         bound = self.scalar.head()[0]
         if bound == 0:  # also where the features have no finite bound
             return 0.0
@@ -104,22 +127,35 @@ class Loss(Wrapper):
         return float(self.target_weights.mean()) * largest_loss(self.loss, self.reach(radius), self.cap)
 
     def baseline(self, x: Array) -> Array:
+        scores = self.base.baseline(x)
+        if scores.ndim:
+            return _of_scores(self.loss, self._inputs(), scores.reshape(len(x), -1).T, relu)
         return np.full(self.sign_shape(x), self.target_weights.mean() * largest_loss(self.loss, 0, self.cap))
 
     def output_bounds(self, x: Array) -> Array:
         radius = self.radius(x)
+        if is_model(self.scalar):
+            return np.array(self.loss_bound(radius))
         return np.array(min(self.target_weights.mean() * self.reach(radius), self.loss_bound(radius)))
+
+    def _inputs(self) -> dict[str, Any]:
+        own = {**self._constants(), "weights": self.target_weights[:, None]}
+        return own if self.cap is None else own | {"cap": np.float64(self.cap)}
+
+    def _around(self, base: Forward, x: Array) -> tuple[Network, dict[str, Any], int]:
+        constants = dict(base.inputs)
+        inputs = {"x": constants.pop("x")} if "x" in constants else {}
+        options = (len(self.base.sign_shape(x)) == 1, self.loss)
+        careful = base.network.careful and Network(_losses, (base.network.careful, *options), foreign=True)
+        network = Network(_losses, (base.network, *options), base.network.foreign, careful)
+        return network, inputs | {"base": constants, "loss": self._inputs()}, self.sign_shape(x)[0]
+
+    def forward(self, x: Array) -> Forward:
+        return Forward(*self._around(self.base.forward(x), x)) if isinstance(self.scalar, Kernel) else self.problem(x)
 
     def problem(self, x: Array) -> Problem:
         base = self.base.problem(x)
-        own: dict[str, Array | np.float64] = {**self._constants(), "weights": self.target_weights[:, None]}
-        if self.cap is not None:
-            own["cap"] = np.float64(self.cap)
-        base_constants = {name: value for name, value in base.inputs.items() if name != "x"}
-        inputs = {"x": base.inputs["x"], "base": base_constants, "loss": own}
-        network = Network(_losses, (base.network, isinstance(self.base, Headed), self.loss))
-        layout = {name: replace(block, linear=False) for name, block in base.layout.items()}
-        return Problem(network, inputs, self.sign_shape(x)[0], layout)
+        return Problem(*self._around(base, x), {name: replace(b, linear=False) for name, b in base.layout.items()})
 
     def is_linear(self, x: Array) -> bool:
         """A hinge whose kinks are out of reach is 1 − t."""
@@ -129,6 +165,8 @@ class Loss(Wrapper):
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         """The base's own search applies to a linear loss, and to no other."""
+        if isinstance(self.scalar, Kernel):
+            return by_features(self, x, subsolvers)
         if not self.is_linear(x):
             return super().search(x, subsolvers)
         base, unit_x, factors, unit = self.base.scaled(x)
@@ -152,7 +190,8 @@ class HammingLoss(Loss):
     """(x, y) ↦ (1/c) Σⱼ vⱼ·ℓ(yⱼ fⱼ(x)) for f in ``base``, with one sign for each example.
 
     Args:
-        base: A ``Projection``, or a scalar class to use for each target separately.
+        base: A ``Projection``, a scalar class to use for each target separately, or a ``Model`` with an
+            output for each.
         labels: (n, c) or (n,), as 0/1 or ±1; or (n,) classes, which become one label each.
         loss: "hinge", "ramp" or "logistic". Each is bounded, because the scores are.
         cap: Cut the loss off at this value.
@@ -196,7 +235,8 @@ class RankingLoss(Loss):
     """(x⁺, x⁻) ↦ (1/c) Σⱼ ℓ(fⱼ(x⁺) − fⱼ(x⁻)) on the paper's disjoint pairs for one label, with one sign for each pair.
 
     Args:
-        base: A ``Projection``, or a scalar class to use for each target separately.
+        base: A ``Projection``, a scalar class to use for each target separately, or a ``Model`` with an
+            output for each.
         labels: (n, c) or (n,), as 0/1 or ±1; or (n,) classes, which become one label each.
         loss: "hinge", "ramp" or "logistic". Each is bounded, because the scores are.
         cap: Cut the loss off at this value.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from radcomp.classes.base import FunctionClass, Parametric, Searchable
-from radcomp.classes.fnn import FNN, NORMS
+from radcomp.classes.fnn import FNN
 from radcomp.classes.losses import Loss
 from radcomp.core.arrays import Array, pad_to
 from radcomp.core.problem import Weights
@@ -41,7 +41,7 @@ def _first_layers(net: FNN, depth: int, width: int) -> FNN:
     """No wider than ``width``, and with no more outputs than the layers after them can pass on."""
     widths = [min(each, width) for each in net.widths[:depth]]
     widths[-1] = min(widths[-1], *net.widths[depth - 1 :])
-    return replace(net, widths=tuple(widths), weight_bound=net.layer_bounds[:depth])
+    return net.first_layers(widths)
 
 
 def is_reduced(function_class: FunctionClass, x: Array) -> bool:
@@ -77,7 +77,8 @@ def deepened(function_class: Searchable, weights: Weights) -> Iterator[Weights]:
         return
     *batch, features, _ = weights[f"W_{present}"].shape
     identity = np.eye(features, net.bias + features, net.bias)
-    largest = np.array(net.layer_bounds[present:]) / NORMS[net.norm].size(identity, 2).max()
+    balls = map(net.layer_ball, range(present, net.depth))
+    largest = np.array([radius / ball.size(identity, 2).max() for radius, ball in balls])
     for gains in (largest, np.minimum(largest, 1)) if largest.max() > 1 else (largest,):
         added = {f"W_{i}": gain * identity for i, gain in enumerate(gains, present + 1)}
         yield weights | {name: np.tile(layer, (*batch, 1, 1)) for name, layer in added.items()}

@@ -3,19 +3,43 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from radcomp.classes.base import Scaled, Wrapper
+import numpy as np
+
+from radcomp.classes.base import FunctionClass, Scaled, Wrapper
 from radcomp.classes.headed import Headed, Heads
+from radcomp.classes.kernel import Kernel, by_features
 from radcomp.classes.linear import Linear
 from radcomp.classes.settings import choice_field
 from radcomp.core import sizes
-from radcomp.core.arrays import Array
+from radcomp.core.arrays import Array, ArrayT, namespace
 from radcomp.core.errors import InputError, check_choice, check_count
-from radcomp.core.problem import Problem, Weights
+from radcomp.core.problem import Forward, Network, Problem, Rectifier, Weights
 from radcomp.core.search import Search, Subsolvers
+from radcomp.core.witness import take
 from radcomp.data.convert import with_rank
 
 HEADS = ("separate", "shared", "joint")
 TRUNKS = ("separate", "shared")
+
+
+def is_model(function_class: Any) -> bool:
+    """Whether it is the user's own model, with its code or as a file keeps it."""
+    return isinstance(function_class, FunctionClass) and function_class.kind == "model"
+
+
+def _side_by_side(
+    base: Network,
+    targets: int,
+    is_shared: bool,
+    rank: int,
+    weights: dict[str, ArrayT],
+    inputs: Any,
+    relu: Rectifier[ArrayT],
+) -> ArrayT:
+    """The outputs of one set of the base's weights for each target, or for all. ``rank`` is that of its own."""
+    outputs = base(weights, inputs, relu)
+    outputs = outputs[..., 0] if rank == 2 else outputs
+    return namespace(outputs).repeat(outputs[..., None], targets, axis=-1) if is_shared else outputs.swapaxes(-1, -2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +48,7 @@ class Projection(Wrapper):
 
     Args:
         base: The class of each f_j. ``Linear`` means fixed features, which may be (n, d) or (n, c, d).
+            A ``Kernel`` is a linear head too. A ``Model`` with one output gets a copy for each target.
         targets: c. On the command line, the default is the data's number of labels.
         heads: "separate" (‖w_j‖ ≤ Λ each, as in the paper's text), "shared" (one w) or "joint" (‖W‖_F ≤ Λ;
             for an ℓp head, the ℓp norm of all the entries).
@@ -34,19 +59,21 @@ class Projection(Wrapper):
         (5, 3)
     """
 
-    base: Headed
+    base: Any
     targets: int
     heads: str = choice_field(HEADS)
     trunk: str = choice_field(TRUNKS)
 
     kind = "projection"
-    symmetric = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.base, Headed):
+        if not (isinstance(self.base, Headed | Kernel) or is_model(self.base)):
             raise InputError(
-                f"base is {self.base!r}; give a class with a linear head, such as Linear, FNN or Transformer."
+                f"base is {self.base!r}; give a class with a linear head, such as Linear, FNN, Transformer or Kernel, "
+                "or a Model."
             )
+        if is_model(self.base) and (self.heads, self.trunk) != ("separate", "separate"):
+            raise InputError("a Model has no head that could be tied; to share weights, let it give all the outputs.")
         self._set(targets=check_count("targets", self.targets, most=sizes.TARGETS))
         check_choice("heads", self.heads, HEADS)
         check_choice("trunk", self.trunk, TRUNKS)
@@ -58,7 +85,10 @@ class Projection(Wrapper):
 
     def check(self, x: Any) -> Array:
         if not self.fixed_features:
-            return super().check(x)
+            x = super().check(x)
+            if self.base.sign_shape(x)[1:] not in ((), (1,)):
+                raise InputError("the model has several outputs already; use it without Projection.")
+            return x
         x = with_rank("x", x, "(n, d)", "(n, c, d)")
         if x.ndim == 3 and x.shape[1] != self.targets:
             raise InputError(
@@ -73,10 +103,46 @@ class Projection(Wrapper):
     def sign_shape(self, x: Array) -> tuple[int, ...]:
         return (len(x), self.targets)
 
+    @property
+    def symmetric(self) -> bool:  # type: ignore[override]
+        return self.base.symmetric
+
     def output_bounds(self, x: Array) -> Array:
-        return self.base.output_bounds(x)[:, None]
+        return self.base.output_bounds(x)[..., None]
+
+    def baseline(self, x: Array) -> Array:
+        own = self.base.baseline(x)
+        return np.tile(own.reshape(-1, 1), self.targets) if own.ndim else own
+
+    def member(self, x: Array) -> Weights:
+        return self.base.member(x)
+
+    def witness(self, weights: Weights, x: Array) -> Any:
+        """For a ``Model``, a list with each target's parameters."""
+        if is_model(self.base):
+            return [self.base.witness(take(weights, j), x) for j in range(self.targets)]
+        return super().witness(weights, x) if isinstance(self.base, Headed) else self.base.witness(weights, x)
+
+    def forward(self, x: Array) -> Forward:
+        if not isinstance(self.base, Kernel):
+            return self.problem(x)
+        base = self.base.forward(x)
+        return replace(base, network=Network(_side_by_side, (base.network, self.targets, self.heads == "shared", 1)))
+
+    def _copies(self, x: Array) -> Problem:
+        """A model's own problem, once for each target."""
+        base = self.base.problem(x)
+        layout = {}
+        for name, block in base.layout.items():
+            shape = (self.targets, *block.shape)
+            centre = None if block.centre is None else np.broadcast_to(block.centre, shape)
+            layout[name] = replace(block, shape=shape, stacked=block.stacked + 1, centre=centre)
+        options = (base.network, self.targets, False, len(self.base.sign_shape(x)))
+        return replace(base, network=Network(_side_by_side, options, foreign=True), layout=layout)
 
     def problem(self, x: Array) -> Problem:
+        if is_model(self.base):
+            return self._copies(x)
         return self._heads(x).on(self.base.trunk(x), *self.base.head())
 
     def scaled(self, x: Array) -> Scaled:
@@ -91,6 +157,8 @@ class Projection(Wrapper):
         return weights | {"w": weights["w"] * shares[..., None]}, (shares * values).sum(1)
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        if isinstance(self.base, Kernel):
+            return by_features(self, x, subsolvers)
         only_one_is_shared = (self.trunk == "shared") != (self.heads == "shared")
         if self.fixed_features or only_one_is_shared:
             return self.base.search_heads(x, self._heads(x), subsolvers)

@@ -14,9 +14,9 @@ SMALLEST_PRODUCT = 1e-280
 HASHED_ENTRIES = 64
 
 
-def radius_field() -> Any:
-    """Declares a setting as the radius of a ball, or a tuple of them. The default is 1."""
-    return field(default=1.0, metadata={"radius": True})
+def radius_field(default: float | None = 1.0) -> Any:
+    """Declares a setting as the radius of a ball, or a tuple of them."""
+    return field(default=default, metadata={"radius": True})
 
 
 def choice_field(choices: Collection[str]) -> Any:
@@ -65,12 +65,13 @@ def inner(outer: Settings) -> dict[str, Any]:
 
 def radii(owner: Settings) -> dict[str, float | tuple[float, ...]]:
     """The class's own settings that are radii."""
-    return {each.name: getattr(owner, each.name) for each in fields(owner) if each.metadata.get("radius")}
+    found = {each.name: getattr(owner, each.name) for each in fields(owner) if each.metadata.get("radius")}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _factors(owner: Settings) -> list[float]:
     """The radius of every ball, those of the classes inside included. One ``weight_bound`` stands for each layer's."""
-    own = radii(owner) | {"weight_bound": getattr(owner, "layer_bounds", ())}
+    own = radii(owner) | {"weight_bound": getattr(owner, "layer_bounds", ()), "frobenius_bound": ()}
     factors = [float(radius) for value in own.values() for radius in np.atleast_1d(value)]
     return factors + [radius for wrapped in inner(owner).values() for radius in _factors(wrapped)]
 

@@ -16,6 +16,7 @@ NOT_FLAGS = ("base", "control", "labels")
 SPECIAL_TYPES = {
     "widths": NumberList(int),
     "weight_bound": NumberList(float, collapse=True),
+    "frobenius_bound": NumberList(float, collapse=True),
     "cls_token": NumberList(float),
     "label_weights": NumberList(float),
     "mask": FILE,

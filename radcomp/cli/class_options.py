@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from radcomp.adapters.trained import enclose
+from radcomp.adapters.chain import Chain
+from radcomp.adapters.trained import around_chain, read_chain
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.headed import Headed
 from radcomp.classes.origin import origin
@@ -54,6 +55,8 @@ class Blueprint:
         values = {name: options.pop(name, None) for name in ARGUMENTS}
         self.given = {name: value for name, value in values.items() if value is not None}
         self.weights = options.pop("weights", None)
+        self.chain: Chain | None = None
+        """The network in --weights, once the class is built."""
         if self.weights:
             self.kinds = self._around_weights(kind, base)
             return
@@ -86,7 +89,10 @@ class Blueprint:
         return kinds
 
     def _trained(self, data: Loaded | None) -> FunctionClass:
-        built = enclose(self.weights, **{name: self.given[name] for name in DESCRIBE_WEIGHTS & set(self.given)})
+        self.chain = read_chain(
+            self.weights, **{name: self.given[name] for name in {"activation", "leak"} & set(self.given)}
+        )
+        built = around_chain(self.chain, self.given.get("norm", "frobenius"))
         source = origin(built)
         assert source is not None
         if data is not None:

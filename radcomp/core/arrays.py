@@ -1,6 +1,6 @@
 """Small array helpers that work without importing JAX."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
 
 import numpy as np
@@ -82,3 +82,14 @@ def times(matrices: ArrayT, right: ArrayT) -> ArrayT:
     if right.ndim > 2 or matrices.ndim < 3:
         return matrices @ right
     return (matrices.reshape(-1, matrices.shape[-1]) @ right).reshape(*matrices.shape[:-1], -1)
+
+
+def repeated(step: Callable[[Any], Any], count: int, state: tuple[ArrayT, ...]) -> Any:
+    """``step`` applied so many times. Under JAX it is compiled only once."""
+    if namespace(*state) is not np:
+        from jax.lax import fori_loop
+
+        return fori_loop(0, count, lambda _, state: step(state), state)
+    for _ in range(count):
+        state = step(state)
+    return state

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from radcomp.core.arrays import Array, ArrayT, namespace
+from radcomp.core.arrays import Array, ArrayT, namespace, repeated
 
 THRESHOLD_ROUNDS = 6
 """The cut of an ℓ1 projection only rises toward the true one, and ``shrink`` removes what these rounds leave."""
@@ -19,6 +19,7 @@ POLAR_STEPS = 5
 POLAR_LINEAR, POLAR_CUBIC = 1.9, 0.9
 """A Newton-Schulz step maps a singular value s to 1.9·s − 0.9·s³, which keeps 1 and nearly doubles small ones."""
 RETRACTIONS = 4
+DYKSTRA_ROUNDS = 6
 INSIDE = 0.9995
 """On the boundary itself a squashed point has no gradient inward, so it is moved to this share of the radius."""
 SMOOTH_ZERO = 1e-20
@@ -299,3 +300,38 @@ class NearlyIsometric(Operator):
 def _triplings(shape: tuple[int, ...]) -> int:
     """How often an angle must triple for the Frobenius ball to hold a matrix whose singular values all become 1."""
     return math.ceil(math.log(math.pi / 2 * math.sqrt(min(shape[-2:])), 3))
+
+
+@dataclass(frozen=True)
+class Both(Ball):
+    """The points of the ``first`` unit ball that also lie within ``ratio`` times the ``second``."""
+
+    first: Ball
+    second: Ball
+    ratio: float
+
+    def size(self, a: ArrayT, rank: int) -> ArrayT:
+        first, second = (ball.size(a, rank).max(_all(rank), keepdims=True) for ball in (self.first, self.second))
+        return namespace(a).maximum(first, second / self.ratio)
+
+    def align(self, gradient: ArrayT, rank: int) -> ArrayT:
+        raise NotImplementedError("no head lies in two balls, and their intersection has no closed form")
+
+    def direction(self, gradient: ArrayT, rank: int) -> ArrayT:
+        return self.normalise(gradient, rank)
+
+    def project(self, a: ArrayT, rank: int) -> ArrayT:
+        """Dykstra's alternating projections."""
+
+        def once(state: tuple[ArrayT, ArrayT]) -> tuple[ArrayT, ArrayT]:
+            excess = a - state[1] - self.first.project(a - state[1], rank)
+            point = self.ratio * self.second.project((a - excess) / self.ratio, rank)
+            return point, a - excess - point
+
+        return self.shrink(repeated(once, DYKSTRA_ROUNDS, (a, 0 * a))[0], rank)
+
+    def squash(self, a: ArrayT, rank: int) -> ArrayT:
+        return self.shrink(self.first.squash(a, rank), rank)
+
+    def unsquash(self, a: Array, rank: int) -> Array:
+        return self.first.unsquash(a, rank)

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from radcomp.adapters.learner import Learner
 from radcomp.adapters.model import Model
-from radcomp.adapters.stored_model import StoredModel
-from radcomp.classes.base import FunctionClass
+from radcomp.adapters.stored_model import StoredLearner, StoredModel
+from radcomp.classes.base import FunctionClass, innermost
 from radcomp.classes.embedding import Embedding
 from radcomp.classes.finite import Finite
 from radcomp.classes.fnn import DEEPEST_CHECK, FNN, layers_searched
@@ -16,11 +17,16 @@ from radcomp.classes.kernel import Kernel
 from radcomp.classes.losses import Loss, RankingLoss
 from radcomp.classes.nesting import DEEPEST, SHALLOW
 from radcomp.classes.projection import Projection
+from radcomp.classes.stumps import Stumps
 from radcomp.classes.transformer import Transformer
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.document import Fact
 
 LOWER_LIMIT_ONLY = "No upper bound is known for your own model, so this result is a lower limit only."
+REFITTED = (
+    "Each value is that of one fitted model, so this is a lower limit for the class that the estimator picks from. "
+    "A fit that does not seek the best correlation can fall far below the supremum."
+)
 CASTS_LOWER = "The model computes below float64 in places, so its values are only as precise as that."
 
 
@@ -72,7 +78,7 @@ def facts(cls: FunctionClass, x: Array) -> list[Fact]:
             count = sum(math.prod(block.shape) for block in cls.layout.values() if block.radius)
             free = Fact("parameters", count, "that may move")
             return [free] if x.dtype.names else [Fact("R", cls.radius(x), "largest norm of an example"), free]
-        case StoredModel():
+        case StoredModel() | StoredLearner() | Learner() | Stumps():
             return []
     return [_radius(cls, x)]
 
@@ -106,6 +112,10 @@ def notes(cls: FunctionClass, x: Array) -> list[str]:
             return notes(cls.base, x)
         case Projection() if cls.targets == 1 or cls.heads in ("joint", cls.trunk):
             return notes(cls.base, x)
+        case Learner() | StoredLearner():
+            return [REFITTED]
+        case Projection() | Loss() if innermost(cls).kind == "model":
+            return [note for note in notes(cls.base, x) if isinstance(cls, Projection) or note != LOWER_LIMIT_ONLY]
         case Model() | StoredModel():
             casts_lower = cls.casts_lower(x) if isinstance(cls, Model) else cls.casts_lower
             return [LOWER_LIMIT_ONLY, CASTS_LOWER] if casts_lower else [LOWER_LIMIT_ONLY]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.adapters.model import Model
+from radcomp.classes.base import FunctionClass, with_innermost
 from radcomp.core.arrays import Array
 from radcomp.core.document import Displayed, Document
 from radcomp.core.errors import InputError, check_count
@@ -102,14 +102,14 @@ def save(est: Estimate, path: results.Location, *, data: bool = True, **extra: A
     results.save(path, est.record, conclusions, data=data, **extra)
 
 
-def load(path: results.Location, *, data: Any = None, model: Model | None = None) -> Estimate:
+def load(path: results.Location, *, data: Any = None, model: FunctionClass | None = None) -> Estimate:
     """Open a result file of this or any earlier release. Use ``verify`` to check it.
 
     Args:
         path: The file.
         data: The data, for a file that holds only its hash.
-        model: The ``Model`` that was measured. With it the result can be extended, and gives witnesses as pytrees;
-            without, it gives their leaves by path.
+        model: The ``Model`` or ``Learner`` that was measured. With it the result can be extended, and gives
+            witnesses as pytrees; without, it gives their leaves by path.
 
     Returns:
         The stored draws, with today's limits and bounds.
@@ -130,6 +130,9 @@ def load(path: results.Location, *, data: Any = None, model: Model | None = None
         raise InputError(f"{path} was altered or damaged ({error}) Copy it again, or repeat the run.") from None
     if model is None:
         return Estimate(record)
-    if not results.is_model_of(record.job, model):
+    code = results.code_of(record.job, model)
+    if code is None:
         raise InputError(f"model differs from the one in {path} in its leaves or constraints; give the very same one.")
-    return Estimate(replace(record, job=replace(record.job, function_class=model)))
+    return Estimate(
+        replace(record, job=replace(record.job, function_class=with_innermost(record.job.function_class, code)))
+    )

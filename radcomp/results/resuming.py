@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from radcomp.adapters.model import Model
+from radcomp.adapters.stored_model import code_in
 from radcomp.checker.witnesses import are_draws_of
 from radcomp.core.errors import InputError
 from radcomp.results.result import Estimate, save
@@ -38,7 +38,7 @@ def is_run_of(stored: results.Stored, job: Job) -> bool:
     """Whether a file holds draws of ``job``. A model's code is not stored, so it is tried on the witnesses."""
     if not stored.is_of(job):
         return False
-    return not isinstance(job.function_class, Model) or are_draws_of(job, stored.record.draws)
+    return code_in(job.function_class) is None or are_draws_of(job, stored.record.draws)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class ResumableRun:
         """Whether these are this run's draws from ``first`` on. Where no name settles that, the witnesses do."""
         if name not in (None, self.chunks.name(first)) or first + len(draws) > self.total:
             return False
-        is_settled = name is not None and not isinstance(self.job.function_class, Model)
+        is_settled = name is not None and code_in(self.job.function_class) is None
         return is_settled or are_draws_of(self.job, draws, first)
 
     def _keep(self, draws: Draws) -> None:

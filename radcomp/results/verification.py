@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.adapters.model import Model
-from radcomp.adapters.stored_model import StoredModel
+from radcomp.adapters.stored_model import StoredLearner, StoredModel
 from radcomp.bounds import Bound
 from radcomp.checker.witnesses import ROUNDING, WitnessCheck, closed_form, differs
+from radcomp.classes.base import FunctionClass, innermost
 from radcomp.core.document import Alert, Displayed, Document
 from radcomp.core.errors import InputError
 from radcomp.results.result import Estimate
 from radcomp.runs import limits
 from radcomp.storage.archive import Location
-from radcomp.storage.results import Conclusions, Stored, is_model_of, read
+from radcomp.storage.results import Conclusions, Stored, code_of, read
 
 BOUND_RTOL = 1e-6
 """Bounds rest on eigenvalues and bisections, whose last digits differ between machines."""
@@ -26,6 +26,10 @@ MOST_LISTED = 10
 NEEDS_CODE = (
     "Unchecked: that each witness attains its value, on which the limit and the verdicts rest.",
     "Unchecked: the correlations of the fixed member f₀. Both need the model's code: call rc.verify(file, model=...).",
+)
+NOT_REFITTED = (
+    "Unchecked: that the stored outputs are those of models which the estimator gave; the file holds no fitted model. "
+    "Given those outputs, the values and the limit hold."
 )
 
 
@@ -110,14 +114,21 @@ def _assumptions(est: Estimate, stored: Conclusions) -> Iterator[str]:
         yield f"The values of the caller's own bounds ({', '.join(job.claims)}) are taken from the file."
 
 
-def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verification:
+def _unchecked(inner: FunctionClass, *, has_code: bool) -> tuple[str, ...]:
+    if isinstance(inner, StoredLearner):
+        return (NOT_REFITTED,)
+    return NEEDS_CODE if isinstance(inner, StoredModel) and not has_code else ()
+
+
+def check(stored: Stored, data: Any = None, model: FunctionClass | None = None) -> Verification:
     record = stored.with_data(data)
     conclusions = stored.conclusions
     if conclusions.lower_method not in limits.LOWER_METHODS or conclusions.upper_method not in limits.UPPER_METHODS:
         raise InputError(f"{stored.path} has a limit by a method that is unknown here; upgrade radcomp.")
     if not stored.holds(record.job.data):
         return Verification(("data: it does not match the hash in the file.",))
-    if model is not None and not is_model_of(record.job, model):
+    code = None if model is None else code_of(record.job, model)
+    if model is not None and code is None:
         return Verification(("model: its leaves, constraints or output shape are not those in the file.",))
     try:
         record.check()
@@ -125,15 +136,15 @@ def check(stored: Stored, data: Any = None, model: Model | None = None) -> Verif
         return Verification((f"settings: {error}",))
     est = Estimate(record)
     with warnings.catch_warnings(action="ignore"):  # a damaged file may overflow, or exceed a proved bound
-        differences = list(WitnessCheck(record.job, model).differences(record.draws))
+        differences = list(WitnessCheck(record.job, code).differences(record.draws))
         if len(differences) > MOST_LISTED:
             differences[MOST_LISTED:] = [f"... and {len(differences) - MOST_LISTED} more among the draws."]
         differences += _conclusion_differences(est, stored.conclusions)
-        unchecked = NEEDS_CODE if isinstance(est.function_class, StoredModel) and model is None else ()
+        unchecked = _unchecked(innermost(est.function_class), has_code=code is not None)
         return Verification(tuple(differences), unchecked, tuple(_assumptions(est, stored.conclusions)))
 
 
-def verify(path: Location, *, data: Any = None, model: Model | None = None) -> Verification:
+def verify(path: Location, *, data: Any = None, model: FunctionClass | None = None) -> Verification:
     """Recompute a result file's signs, feasibility, values, limits, bounds and verdicts.
 
     Args:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from radcomp.classes.base import Parametric, searchable
+from radcomp.classes.base import is_parametric, searchable
 from radcomp.classes.nesting import deepened, members
 from radcomp.core.arrays import Array
 from radcomp.core.problem import Weights
@@ -105,7 +105,7 @@ class Worker:
 
     def _with_carried(self, draws: Draws, numbers: Array, signs: Array) -> Draws:
         function_class = self.job.function_class
-        if not isinstance(function_class, Parametric) or draws.exact.all():
+        if not is_parametric(function_class) or draws.exact.all():
             return draws
         for carried in self.carried:
             for weights in deepened(function_class, take(carried, numbers)):

@@ -27,6 +27,9 @@ BLOCK, MANY_ROWS = 1024, 16384
 WEIGHT_COPIES = 4
 """A start holds its point, its velocity, its gradient and its best weights."""
 FLOAT32_BYTES = 4
+CALLING_LANE = 4
+CALLBACK_NUMBERS = 2**21
+"""A call back into Python takes about as long as touching so many numbers."""
 
 
 class Operands(NamedTuple):
@@ -161,7 +164,8 @@ class Staged:
         leaves, structure = jax.tree.flatten(self.operands)
         shapes = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves)
         self.footprint, shape, primitives = _footprint(self.program, structure, shapes)
-        self.numbers = max(self.footprint, *(leaf.size for leaf in leaves))
+        hidden = CALLBACK_NUMBERS * any("callback" in primitive.name for primitive in primitives)
+        self.numbers = max(self.footprint, hidden, *(leaf.size for leaf in leaves))
         """About how many numbers one evaluation touches."""
         self.calls_out, self.has_exp = _calls_out(primitives), jax.lax.exp_p in primitives
         self.shape = shape if blocks is None else (len(blocks) * BLOCK, *shape[1:])
@@ -173,6 +177,8 @@ class Staged:
         """``kernel(*how, program, data, signs, extra)``, which needs ``size`` numbers for each draw."""
         needed = FLOAT32_BYTES * size * workers()
         check_memory("the search for one draw", needed, "use fewer rows, narrower layers or less effort", device_memory)
+        if self.calls_out:  # such lanes gain little from their width, and padding costs as much as a draw
+            options["most"] = min(options.get("most", CALLING_LANE), CALLING_LANE)
         options["long"] = options.get("long") or self.has_exp  # the quick compiler makes a slow exponential
         return Lanes(kernel, (*how, self.program), data, size=size, shape=self.shape, alone=self.calls_out, **options)
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from radcomp.classes.base import Parametric, Searchable
+from radcomp.classes.base import Searchable, is_parametric
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count
 from radcomp.solvers.auto import Auto, Prepared, check_for
@@ -47,7 +47,7 @@ class ProjectedAscent:
 
     def prepare(self, function_class: Searchable, x: Array) -> Prepared:
         """The search for this class on the checked data ``x``, as ``estimate`` asks for it."""
-        if not isinstance(function_class, Parametric):  # there is nothing to climb
+        if not is_parametric(function_class):  # there is nothing to climb
             return Auto().prepare(function_class, x)
         name = f"projected ascent ({self.starts} × {self.steps} steps)"
         search = compiled_search(name, Staged(function_class.problem(x)), self.starts, _climb, self)

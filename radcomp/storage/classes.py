@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.adapters.stored_model import StoredModel
+from radcomp.adapters.stored_model import STORED
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.origin import MARK, Origin
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
-from radcomp.storage.kinds import KINDS
+from radcomp.storage.kinds import STORABLE
 
 
 def encode(
@@ -47,10 +47,10 @@ def decode(described: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass
             return float(value["number"])
         return arrays[value["array"]] if "array" in value else decode(value, arrays)
 
-    kind = StoredModel if described["kind"] == StoredModel.kind else KINDS.get(described["kind"])
+    kind = (STORABLE | STORED).get(described["kind"])
     if kind is None:
         raise InputError(f"the file holds a class of the unknown kind {described['kind']!r}; upgrade radcomp.")
-    unknown = described["settings"].keys() - {field.name for field in fields(kind)}
+    unknown = described["settings"].keys() - {field.name for field in fields(kind) if field.compare}
     if unknown:
         raise InputError(f"the file's class has the unknown setting {min(unknown)!r}; upgrade radcomp.")
     settings = {name: entry(value) for name, value in described["settings"].items()}

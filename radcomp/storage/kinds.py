@@ -14,4 +14,5 @@ def _built_in() -> dict[str, type[FunctionClass]]:
     return {vars(value)["kind"]: value for value in found if isinstance(value, type) and "kind" in vars(value)}
 
 
-KINDS = _built_in()
+STORABLE = _built_in()
+KINDS = {name: kind for name, kind in STORABLE.items() if kind.has_flags}

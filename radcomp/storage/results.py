@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radcomp import __version__
+from radcomp.adapters.learner import Learner
 from radcomp.adapters.model import Model
-from radcomp.adapters.stored_model import without_code
+from radcomp.adapters.stored_model import code_in, without_code
 from radcomp.bounds import Bound
+from radcomp.classes.base import innermost
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 from radcomp.data.convert import as_signs, frozen
@@ -161,7 +163,9 @@ def read(path: Location, form: schema.Format = schema.RESULT) -> Stored:
         return Stored(path, header, record, _decode_conclusions(header))
 
 
-def is_model_of(job: Job, model: Model) -> bool:
-    if not isinstance(model, Model):
+def code_of(job: Job, model: Any) -> Model | Learner | None:
+    """The code in ``model``, which may be wrapped, if it fits what the file keeps of it."""
+    code = code_in(model)
+    if code is None:
         raise InputError(f"model is a {type(model).__name__}; give the rc.Model that was measured.")
-    return classes.same(without_code(model, job.data), job.function_class)
+    return code if classes.same(without_code(code, job.data), innermost(job.function_class)) else None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radcomp.adapters.model import Model
-from radcomp.classes.base import FunctionClass
+from radcomp.classes.base import FunctionClass, innermost, is_parametric
 from radcomp.classes.fnn import DEEPEST_CHECK, layers_searched
 from radcomp.classes.nesting import DEEPEST, SHALLOW, is_reduced, network_of
 from radcomp.classes.settings import inner, radii
@@ -33,8 +33,9 @@ def _widths(function_class: FunctionClass) -> tuple[int, ...]:
 
 def size_of(function_class: FunctionClass) -> tuple[float, ...]:
     """A key by which a class comes no later than any that holds it."""
-    if isinstance(function_class, Model):
-        return 0, 0, math.fsum(block.radius for block in function_class.layout.values())
+    model = innermost(function_class)
+    if isinstance(model, Model):
+        return 0, 0, math.fsum(block.radius for block in model.layout.values())
     widths = _widths(function_class)
     each = [np.sum(radius) for part in _parts(function_class) for radius in radii(part).values()]
     return len(widths), sum(widths), math.fsum(each)
@@ -42,11 +43,11 @@ def size_of(function_class: FunctionClass) -> tuple[float, ...]:
 
 def _same_but_for_size(a: FunctionClass, b: FunctionClass) -> bool:
     """Whether the weights of one can be run as those of the other."""
-    if isinstance(a, Model) and isinstance(b, Model):
-        return [block.shape for block in a.layout.values()] == [block.shape for block in b.layout.values()]
-    if list(map(type, _parts(a))) != list(map(type, _parts(b))):
+    if not is_parametric(b) or list(map(type, _parts(a))) != list(map(type, _parts(b))):
         return False
     for first, second in zip(_parts(a), _parts(b), strict=True):
+        if isinstance(first, Model) and isinstance(second, Model):
+            return [each.shape for each in first.layout.values()] == [each.shape for each in second.layout.values()]
         sizes = {*WIDTHS, *radii(first), *inner(first)}
         others = first.settings().keys() - sizes
         if not all(np.array_equal(getattr(first, name), getattr(second, name)) for name in others):

@@ -1,0 +1,130 @@
+"""Any estimator with ``fit`` and ``predict``, refitted to each draw's signs. Its libraries are imported on use."""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from radcomp.classes.base import Searchable
+from radcomp.core.arrays import Array, ArrayT
+from radcomp.core.errors import InputError
+from radcomp.core.problem import Forward, Network, Rectifier, Weights
+from radcomp.core.search import Batch, Maxima, Search, Subsolvers
+
+FLIPS = 3
+"""Where an estimator refuses signs that are all equal, it is fitted to so many copies with one sign turned."""
+
+
+def _outputs(weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
+    return weights["outputs"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learner(Searchable):
+    """The class that a learning algorithm picks from, probed by fitting it to the signs.
+
+    Each value is the correlation of one fitted model, so the result is a lower limit. The witness is its ``outputs``.
+
+    Args:
+        estimator: Anything with ``fit(x, y)`` and ``predict(x)``. It is cloned for each draw and fitted to labels ±1.
+            Each ``random_state`` that is None gets a number from the draw, so that runs repeat.
+        n_jobs: How many fits run at once under joblib, in threads unless ``joblib.parallel_config`` says otherwise.
+
+    Example:
+        ```python
+        from sklearn.tree import DecisionTreeClassifier
+
+        print(rc.estimate(rc.Learner(DecisionTreeClassifier(max_depth=3)), rc.digits()[0][:200], draws=32))
+        ```
+    """
+
+    estimator: Any
+    n_jobs: int = -1
+
+    kind = "learner"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.estimator, type):
+            raise InputError(f"estimator is the type itself; give {self.estimator.__name__}().")
+        if not all(callable(getattr(self.estimator, name, None)) for name in ("fit", "predict")):
+            raise InputError(f"estimator is a {type(self.estimator).__name__}; give one with fit and predict.")
+        try:
+            import joblib  # noqa: F401
+        except ImportError:
+            raise InputError("Learner needs joblib; install radcomp[scikit-learn].") from None
+        self._set(estimator=self._fresh(None))
+
+    def _fresh(self, seed: int | None) -> Any:
+        if not hasattr(self.estimator, "get_params"):
+            return copy.deepcopy(self.estimator)
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator)
+        unset = [
+            name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
+        ]
+        return estimator.set_params(**dict.fromkeys(unset, seed)) if unset else estimator
+
+    def _fitted(self, x: Array, labels: Array, seed: int) -> Array:
+        estimator = self._fresh(seed)
+        try:
+            estimator.fit(x.copy(), labels.copy())
+            outputs = np.asarray(estimator.predict(x.copy()), np.float64).ravel()
+        except Exception as error:
+            raise InputError(
+                f"{self!r} fails on labels ±1; mend its settings. {type(error).__name__}: {error}"
+            ) from error
+        if outputs.shape != labels.shape or not np.isfinite(outputs).all():
+            raise InputError(f"{self!r} does not predict {len(x)} finite numbers; make it give one for each row.")
+        return outputs
+
+    def _answer(self, x: Array, signs: Array, seed: int) -> Array:
+        """The outputs of a model that the estimator really gave, and so of a member of its class."""
+        labels = np.where(signs < 0, -1, 1)
+        try:
+            return self._fitted(x, labels, seed)
+        except InputError:
+            if np.ptp(labels) or len(x) == 1:
+                raise
+        rows = np.random.default_rng(seed).permutation(len(x))[:FLIPS]
+        nearly = [self._fitted(x, np.where(np.arange(len(x)) == row, -labels, labels), seed) for row in rows]
+        return max(nearly, key=lambda outputs: outputs @ signs)
+
+    @cached_property
+    def _members(self) -> dict[tuple[int, ...], tuple[Array, Array]]:
+        return {}
+
+    def baseline(self, x: Array) -> Array:
+        """The outputs of f₀, the model that is fitted to alternating labels."""
+        if x.shape not in self._members or not np.array_equal(self._members[x.shape][0], x):
+            self._members[x.shape] = x, self._answer(x, 1 - 2 * (np.arange(len(x)) % 2), 0)
+        return self._members[x.shape][1]
+
+    def member(self, x: Array) -> Weights:
+        return {"outputs": self.baseline(x)}
+
+    def forward(self, x: Array) -> Forward:
+        return Forward(Network(_outputs, foreign=True), {}, len(x))
+
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        from joblib import Parallel, delayed
+
+        def run(batch: Batch) -> Maxima:
+            fits = (
+                delayed(self._answer)(x, signs, int(key)) for signs, key in zip(batch.signs, batch.keys, strict=True)
+            )
+            outputs = np.array(Parallel(self.n_jobs, prefer="threads")(fits))
+            return Maxima.certified({"outputs": outputs}, (outputs * batch.signs).sum(1), np.full(len(outputs), np.inf))
+
+        return Search("a fit to each draw", run)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        is_described = hasattr(self.estimator, "get_params")
+        return f"Learner({' '.join(repr(self.estimator).split()) if is_described else type(self.estimator).__name__})"
