@@ -1,5 +1,6 @@
 from . import paper as paper
 from . import plot as plot
+from .adapters.learner import Learner as Learner
 from .adapters.model import Model as Model
 from .adapters.trained import smallest_class as smallest_class
 from .bounds import Bound as Bound
@@ -13,6 +14,7 @@ from .classes.linear import Linear as Linear
 from .classes.losses import HammingLoss as HammingLoss
 from .classes.losses import RankingLoss as RankingLoss
 from .classes.projection import Projection as Projection
+from .classes.stumps import Stumps as Stumps
 from .classes.transformer import Transformer as Transformer
 from .core.constraints import L1 as L1
 from .core.constraints import L21 as L21
@@ -32,10 +34,12 @@ from .results.result import load as load
 from .results.verification import verify as verify
 from .solvers.projected import ProjectedAscent as ProjectedAscent
 from .studies.audit import audit as audit
+from .studies.certify import certify as certify
 from .studies.conjectures.falsify import falsify as falsify
 from .studies.conjectures.falsify import least_constant as least_constant
 from .studies.conjectures.worst_case import worst_case as worst_case
 from .studies.generalization import generalization as generalization
+from .studies.mean_limits import mean_limits as mean_limits
 from .studies.sweep import sweep as sweep
 
 __version__: str

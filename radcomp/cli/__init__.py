@@ -17,6 +17,8 @@ COMMANDS = {
     "audit": "Test every statement of the source paper on data built to strain it.",
     "bound": "List the closed-form bounds for a class, with or without data.",
     "generalization": "Bound how far the risk can exceed the empirical risk on labelled data.",
+    "certify": "Bound the true error of a trained network, from its training data.",
+    "mean-limits": "Give limits on the means of many columns, all at once.",
     "verify": "Re-check a result file with NumPy alone.",
 }
 INTERRUPTED = 130
@@ -30,7 +32,7 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"radcomp.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        return import_module(f"radcomp.cli.{cmd_name.replace('-', '_')}").command if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

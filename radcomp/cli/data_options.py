@@ -49,6 +49,7 @@ class Loaded(NamedTuple):
     """What it takes to read the same data again."""
     kept_rows: Array | None = None
     """The position of each row in the file; None for the first rows."""
+    columns: tuple[str, ...] = ()
 
 
 def _digits(reading: dict[str, Any], tokens: bool) -> "Dataset":
@@ -94,7 +95,7 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
             f"this class takes sequences of tokens, and a row of {source} is {x.shape[1]} numbers; "
             f"add --tokens T to cut each row into T tokens, where T divides {x.shape[1]}."
         )
-    return Loaded(x, data.labels, data.total_rows, flags, data.kept_rows)
+    return Loaded(x, data.labels, data.total_rows, flags, data.kept_rows, data.columns)
 
 
 def read_requirements(path: str, data: Loaded | None, name: str = "requirements") -> Array:

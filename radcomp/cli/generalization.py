@@ -49,7 +49,9 @@ def command(data: str, as_json: bool, **options: Any) -> None:
     loaded = load(data, options, tokens=blueprint.takes_tokens)
     if loaded.labels is None:
         raise InputError(f"{data} has no labels; name their columns with --labels, such as --labels last:6.")
-    result = generalization(blueprint.build(loaded), loaded.x, loaded.labels, **settings)
+    function_class = blueprint.build(loaded)
+    scores = None if blueprint.chain is None else blueprint.chain.scores(loaded.x)
+    result = generalization(function_class, loaded.x, loaded.labels, scores=scores, **settings)
     if loaded.flags["scale"] != "none":
         result = replace(result, assumptions=(*result.assumptions, RESCALED))
     if as_json:

@@ -118,6 +118,8 @@ def as_signs(value: Any, shape: tuple[int, ...]) -> Array:
     """The caller's signs as int8, of shape (draws, *shape)."""
     check_memory("signs", 8 * math.prod(_shape(value)), "give fewer draws")
     array = _numbers("signs", value)
+    if array.ndim == 2 and shape[1:] == (1,):  # one target
+        array = array[..., None]
     if array.shape[1:] != shape or not len(array):
         wanted = ", ".join(map(str, shape))
         raise InputError(f"signs has shape {array.shape}; give (draws, {wanted}), with at least one draw.")

@@ -1,17 +1,19 @@
 """How far the risk of any member of a class can exceed its empirical risk on a multi-label sample."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from radcomp.adapters.trained import enclose, is_network
+from radcomp.adapters.trained import around_chain, is_network, read_chain
 from radcomp.classes.base import check_class
 from radcomp.classes.surrogates import LOSSES, largest_loss
 from radcomp.core.arrays import Array
 from radcomp.core.document import Fact
 from radcomp.core.errors import InputError, check_choice, check_real, check_share
-from radcomp.data.convert import as_labels
+from radcomp.data.convert import as_labels, with_rank
+from radcomp.studies.generalization.empirical import hamming_risks, ranking_risks
 from radcomp.studies.generalization.guarantees import Guarantee, hamming, ranking
 from radcomp.studies.generalization.labels import for_each_label, label_frequencies
 from radcomp.studies.generalization.result import METRICS, Generalization
@@ -53,7 +55,7 @@ def _for_hamming(scope: Scope, loss: str, cap: float | None, label_weights: Sequ
     if not v.any():
         raise InputError("label_weights are all 0, which makes every loss 0; make at least one positive.")
     m = float(v.mean()) * largest_loss(loss, scope.largest_score, cap)
-    on_sample = scope.on_sample()
+    on_sample = scope.on_sample
     guarantees = hamming(scope.constants(m), v.tolist(), on_sample)
     facts = [
         Fact("r", float(np.mean(on_sample)), "proved bound on a target's complexity on this sample, on average"),
@@ -77,6 +79,25 @@ def _for_ranking(
     return Outcome(guarantees, largest_loss=m, largest_risk=p.total * m, facts=facts, assumptions=[how])
 
 
+def _with_totals(
+    result: Generalization, scores: Any, labels: Array, label_weights: Any, cap: float | None
+) -> Generalization:
+    scores = with_rank("scores", scores, "(n,)", "(n, c)")
+    if scores.size != labels.size or len(scores) != len(labels):
+        raise InputError(f"scores has shape {scores.shape}; give {labels.shape}, a score for each row and label.")
+    scores = scores.reshape(labels.shape)
+    if result.metric == "hamming":
+        weights = np.ones(1) if label_weights is None else np.asarray(label_weights)
+        risk, constant = hamming_risks(scores, labels, weights, result.loss, cap)
+    else:
+        risk, constant = ranking_risks(scores, labels, result.loss, cap)
+    guarantees = tuple(
+        replace(each, total=risk + each.slack, beats_constant=not each.outside and risk + each.slack < constant)
+        for each in result.guarantees
+    )
+    return replace(result, guarantees=guarantees, empirical_risk=risk, constant_risk=constant)
+
+
 def generalization(
     function_class: Any,
     x: Any,
@@ -90,12 +111,13 @@ def generalization(
     cap: float | None = None,
     frequencies: str | Sequence[float] = "limits",
     trained: bool | None = None,
+    scores: Any = None,
 ) -> Generalization:
     """The slack of the paper's Theorem 4.7 or 4.9 and of the repaired Theorem 3 or 4, term by term, with no search.
 
     Args:
         function_class: The class of each target's score, or a ``Projection`` of it; or a trained network,
-            in any form that ``smallest_class`` takes.
+            in any form that ``smallest_class`` takes. For ``Finite``, ``radius`` bounds the size of every output.
         x: The inputs.
         labels: (n, c), as 0/1 or ±1; or (n,) classes, which become one label each.
         loss: The surrogate: "hinge", "ramp" or "logistic".
@@ -108,6 +130,7 @@ def generalization(
             ``delta``), "plug-in" (the sample's, with no guarantee), or their true values.
         trained: Whether the class's radii depend on this sample, so that a union over radii must be paid for. By
             default, true for a network and for a class from ``smallest_class``.
+        scores: The outputs of one member on ``x``, by default the network's. Each guarantee then has a ``total``.
 
     Returns:
         Each guarantee with its terms, status and assumptions. Printing it gives a table.
@@ -119,8 +142,9 @@ def generalization(
         result["radcomp/theorem-3-worst-case"].slack  # about 0.1
         ```
     """
-    if is_network(function_class):
-        function_class = enclose(function_class)
+    chain = read_chain(function_class) if is_network(function_class) else None
+    if chain is not None:
+        function_class = around_chain(chain)
     check_class(function_class)
     loss = check_choice("loss", loss, LOSSES)
     metric = check_choice("metric", metric, METRICS)
@@ -133,7 +157,7 @@ def generalization(
         outcome = _for_hamming(scope, loss, cap, label_weights)
     else:
         outcome = _for_ranking(scope, loss, cap, labels, frequencies)
-    return Generalization(
+    result = Generalization(
         function_class=scope.function_class,
         n=len(labels),
         targets=scope.targets,
@@ -145,3 +169,6 @@ def generalization(
         guarantees=tuple(outcome.guarantees),
         assumptions=(*scope.assumptions, *outcome.assumptions),
     )
+    if scores is None and chain is not None:
+        scores = chain.scores(function_class.check(x))
+    return result if scores is None else _with_totals(result, scores, labels, label_weights, cap)

@@ -37,6 +37,10 @@ class Guarantee:
     """Why the formula has no meaning for these settings; empty if it has one."""
     assumptions: tuple[str, ...] = ()
     """Its own, beside those that the result lists for all guarantees."""
+    total: float | None = None
+    """For a given model, its empirical risk plus the slack: the bound on its risk."""
+    beats_constant: bool | None = None
+    """Whether that total is below the risk of a constant guess. If not, it says nothing of the model."""
 
     @property
     def proved(self) -> bool:

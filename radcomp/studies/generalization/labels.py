@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
 
 from radcomp.core.arrays import Array
+from radcomp.core.binomial import lower_limits
 from radcomp.core.errors import InputError, check_choice, check_real
 from radcomp.data.convert import with_rank
 from radcomp.studies.generalization.guarantees import Frequencies
@@ -22,11 +22,6 @@ def for_each_label(name: str, value: Any, targets: int, most: float = math.inf) 
     if len(array) != targets:
         raise InputError(f"{name} has {len(array)} entries, but labels has {targets} columns; give one for each.")
     return np.array([check_real(f"an entry of {name}", entry, 0, most) for entry in array])
-
-
-def _lower_limits(counts: Array, n: int, level: float) -> Array:
-    """Exact binomial (Clopper-Pearson) limits, each too high with probability at most ``level``."""
-    return np.where(counts > 0, betaincinv(np.maximum(counts, 1), n - counts + 1, level), 0.0)
 
 
 def _one_sided(positive: Array, negative: Array) -> str:
@@ -56,7 +51,7 @@ def label_frequencies(labels: Array, source: str | Sequence[float], delta: float
         )
     else:
         cost = delta / 2
-        positive, negative = (_lower_limits(k, n, cost / (2 * c)) for k in (counts, n - counts))
+        positive, negative = (lower_limits(k, n, cost / (2 * c)) for k in (counts, n - counts))
         how = (
             "q and s₀ are exact binomial confidence limits. They take half of δ, and the formulas use the other half. "
             "The n from which a guarantee is not vacuous keeps the frequencies at these limits."

@@ -24,6 +24,10 @@ def exponent(radius: float) -> int:
     return k
 
 
+def rounded_up(radius: float) -> float:
+    return 2 ** (exponent(radius) / STEPS)
+
+
 def share(k: int) -> float:
     """The part of δ for the grid point k. Over all whole k these sum to 1."""
     return 2 / (3 * (abs(k) + 1) * (abs(k) + 2))

@@ -37,6 +37,10 @@ class Generalization(Displayed):
     """The paper's, and then the repaired ones. ``result[name]`` picks one."""
     assumptions: tuple[str, ...]
     """Those that all the guarantees share."""
+    empirical_risk: float | None = None
+    """That of the model, if weights or scores were given."""
+    constant_risk: float | None = None
+    """The empirical risk of the best constant scores, in that case."""
 
     @property
     def constants(self) -> dict[str, float]:
@@ -50,7 +54,8 @@ class Generalization(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as ``radcomp generalization --json`` prints it."""
-        plain = ("n", "targets", "metric", "loss", "delta", "largest_risk", "constants", "assumptions")
+        plain: tuple[str, ...] = ("n", "targets", "metric", "loss", "delta", "largest_risk", "constants", "assumptions")
+        plain += ("empirical_risk", "constant_risk")
         guarantees = [asdict(guarantee) | {"proved": guarantee.proved} for guarantee in self.guarantees]
         return {
             "class": repr(self.function_class),
@@ -75,6 +80,23 @@ def _row(guarantee: Guarantee) -> list[str]:
     return [guarantee.name, *terms, number(guarantee.slack), status, verdict, _size(guarantee.nonvacuous_from)]
 
 
+def _totals(result: Generalization) -> list[Table | str]:
+    if result.empirical_risk is None or result.constant_risk is None:
+        return [
+            "The slack is only half of a guarantee: add your model's empirical risk, or give its weights or scores."
+        ]
+    rows = [
+        (each.name, number(each.total), "yes" if each.beats_constant else Alert("no, so it says nothing of this model"))
+        for each in result.guarantees
+        if each.total is not None
+    ]
+    return [
+        f"This model's empirical risk is {number(result.empirical_risk)}, and a constant guess has "
+        f"{number(result.constant_risk)}. For a bound on its error rate, use certify.",
+        Table(("guarantee", "empirical risk + slack", "better than a constant"), rows),
+    ]
+
+
 def _remarks(result: Generalization) -> list[str]:
     """Each remark once, after the names of the guarantees that it concerns."""
     owners: dict[str, list[str]] = {}
@@ -87,13 +109,14 @@ def _remarks(result: Generalization) -> list[str]:
 
 def document(result: Generalization) -> Document:
     noun = "targets" if result.targets > 1 else "target"
-    headers = ("guarantee", *TERMS, "slack", "status", "vacuous", "useful from n")
+    headers = ("guarantee", *TERMS, "slack", "status", "slack vacuous", "useful from n")
     parts: list[Table | str] = [
         f"{result.n:,} examples, {result.targets:,} {noun}, "
         f"{METRICS[result.metric]} loss with the {result.loss} surrogate, δ = {result.delta:g}.",
         f"Each row on its own says: with probability {percent(1 - result.delta)}, risk ≤ empirical risk + slack for "
         f"the whole class. It is vacuous when the slack reaches the largest risk, {number(result.largest_risk)}.",
         Table(headers, [_row(guarantee) for guarantee in result.guarantees]),
+        *_totals(result),
         Table(("guarantee", "slack"), [(guarantee.name, guarantee.formula) for guarantee in result.guarantees]),
         Table(("symbol", "value", "meaning"), [(f.symbol, number(f.value), f.meaning) for f in result.facts]),
         *(f"Assumption: {assumption}" for assumption in result.assumptions),

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from radcomp.bounds import Sample, least_proved
 from radcomp.classes.base import FunctionClass
+from radcomp.classes.finite import Finite
 from radcomp.classes.headed import Headed
+from radcomp.classes.kernel import Kernel
+from radcomp.classes.near import Near
 from radcomp.classes.origin import origin
 from radcomp.classes.projection import Projection
 from radcomp.core.arrays import Array, row_norms
@@ -31,9 +34,7 @@ RATE_SIZES = (1, 2**20, 2**60, FARTHEST)
 class Scope:
     function_class: FunctionClass
     """As it is covered: with its radii rounded up, if they depend on the sample."""
-    base: Headed
-    """The class of one target."""
-    x: Array
+    n: int
     targets: int
     share: float
     """π, the part of the caller's δ that this class gets."""
@@ -43,6 +44,12 @@ class Scope:
     head_bound: float
     feature_bound: float
     rate: float
+    on_sample: list[float]
+    """A proved bound on each target's complexity on the sample."""
+    euclidean: bool
+    """Whether the scores are features under a head with an ℓ2 bound."""
+    bounded: str
+    """What the radius bounds."""
     assumptions: tuple[str, ...]
 
     @property
@@ -50,30 +57,20 @@ class Scope:
         return self.head_bound * self.feature_bound
 
     def constants(self, loss_bound: float) -> Constants:
-        _, ball = self.base.head()
         return Constants(
-            n=len(self.x),
+            n=self.n,
             c=self.targets,
             delta=self.delta,
             head_bound=self.head_bound,
             feature_bound=self.feature_bound,
             rate=self.rate,
             loss_bound=loss_bound,
-            euclidean=ball == EUCLIDEAN,
+            euclidean=self.euclidean,
         )
-
-    def on_sample(self) -> list[float]:
-        """A proved bound on each target's complexity on the sample.
-
-        The radius is the guarantee's and not the sample's, because it also fixes a Transformer's default [CLS].
-        """
-        if isinstance(self.function_class, Projection) and self.function_class.fixed_features and self.x.ndim == 3:
-            return [_proved_bound(self.base, Sample(self.radius, self.x[:, j])) for j in range(self.targets)]
-        return [_proved_bound(self.base, Sample(self.radius, self.x))] * self.targets
 
     def facts(self) -> list[Fact]:
         facts = [
-            Fact("R", self.radius, f"bound on the norm of a {'token' if self.base.takes_tokens else 'row'}"),
+            Fact("R", self.radius, f"bound on {self.bounded}"),
             Fact("Λ", self.head_bound, "bound on the head"),
             Fact("A", self.feature_bound, "bound on the norm of the features under the head"),
             Fact("G", self.rate, "proved: one target's complexity is at most G/√m on any m inputs"),
@@ -83,7 +80,7 @@ class Scope:
         return facts
 
 
-def _reach(x: Array, radius: float | None, rounding: float) -> tuple[float, str]:
+def input_radius(x: Array, radius: float | None, rounding: float) -> tuple[float, str]:
     """A radius for the inputs, and what must be assumed of it. ``rounding`` is how far past it a row may seem."""
     longest = float(row_norms(x).max())
     if radius is None:
@@ -120,21 +117,23 @@ def _choice(function_class: FunctionClass, trained: bool | None, delta: float) -
     return rounded, share, how
 
 
-def _per_target(function_class: FunctionClass, targets: int) -> Headed:
+def _per_target(function_class: FunctionClass, targets: int) -> Headed | Kernel | Finite:
     """The class in which each f_j lies, however the targets are tied together."""
     if isinstance(function_class, Projection):
         if function_class.targets != targets:
             raise InputError(f"targets is {function_class.targets}, but labels has {targets} columns; make them agree.")
-        return function_class.base
-    if not isinstance(function_class, Headed):
+        function_class = function_class.base
+    if isinstance(function_class, Near):
+        return function_class.enclosing
+    if not isinstance(function_class, Headed | Kernel | Finite):
         raise InputError(
             f"{function_class!r} is not a class of scores under a linear head, so no guarantee covers it; "
-            "give one such as Linear, FNN or Transformer, or a Projection of one."
+            "give one such as Linear, FNN, Transformer, Kernel or Finite, or a Projection of one."
         )
     return function_class
 
 
-def _proved_bound(base: Headed, sample: Sample) -> float:
+def _proved_bound(base: FunctionClass, sample: Sample) -> float:
     bound = least_proved(base, sample)
     if not math.isfinite(bound):
         raise InputError(
@@ -155,6 +154,65 @@ def _drawn_with_examples(name: str) -> str:
     return f"The {name} are drawn with their examples, and no unseen one is longer than the longest in this sample."
 
 
+class Sizes(NamedTuple):
+    """The fields of a ``Scope`` that depend on the kind of class."""
+
+    radius: float
+    head_bound: float
+    feature_bound: float
+    rate: float
+    on_sample: list[float]
+    euclidean: bool
+    bounded: str
+
+
+def _of_kernel(kernel: Kernel, x: Array, c: int, radius: float | None, rounding: float) -> tuple[Sizes, list[str]]:
+    """The kernel is a linear class on features of norm √k(x, x), which for an RBF kernel is always 1."""
+    lengths = np.sqrt(kernel.diagonal(x))[:, None]
+    if kernel.kernel == "polynomial":
+        reach, note = input_radius(x, radius, rounding)
+        features, bounded = math.sqrt(kernel.diagonal(reach * np.eye(1, x.shape[1])).item()), "the norm of a row"
+    else:
+        reach, note = input_radius(lengths, radius if kernel.kernel == "precomputed" else 1, rounding)
+        features, bounded = reach, "√k(x, x)"
+    on_sample = [_proved_bound(kernel, Sample(reach, x))] * c
+    sizes = Sizes(reach, kernel.bound, features, kernel.bound * features, on_sample, True, bounded)
+    return sizes, [] if kernel.kernel == "rbf" else [note]
+
+
+def _sizes(
+    function_class: FunctionClass,
+    base: Headed | Kernel | Finite,
+    x: Array,
+    c: int,
+    radius: float | None,
+    rounding: float,
+) -> tuple[Sizes, list[str]]:
+    """With what must be assumed of the radius."""
+    if isinstance(base, Kernel):
+        return _of_kernel(base, x, c, radius, rounding)
+    if isinstance(base, Finite):
+        reach, note = input_radius(x.reshape(-1, 1), radius, rounding)
+        rate, on_sample = reach * math.sqrt(2 * math.log(x.shape[1])), [_proved_bound(base, Sample(reach, x))] * c
+        notes = ["Each output counts as an input of its own size.", note]
+        return Sizes(reach, 1.0, reach, rate, on_sample, False, "the size of an output"), notes
+    reach, note = input_radius(x, radius, rounding)
+    reach = max(reach, base.least_radius)
+    rate, (head, ball), features = _rate(base, reach), base.head(), float(base.feature_bound(reach))
+    if not math.isfinite(head * features):
+        raise InputError(
+            f"the scores of {base!r} have no finite bound at radius {reach:g} that holds in every dimension, and the "
+            "guarantees need one; use ℓ2 or Frobenius norms."
+        )
+    # The radius is the guarantee's and not the sample's, because it also fixes a Transformer's default [CLS].
+    if isinstance(function_class, Projection) and function_class.fixed_features and x.ndim == 3:
+        on_sample = [_proved_bound(base, Sample(reach, x[:, j])) for j in range(c)]
+    else:
+        on_sample = [_proved_bound(base, Sample(reach, x))] * c
+    bounded = f"the norm of a {'token' if base.takes_tokens else 'row'}"
+    return Sizes(reach, float(head), features, rate, on_sample, ball == EUCLIDEAN, bounded), [note]
+
+
 def scope_of(
     function_class: FunctionClass, x: Any, labels: Array, delta: float, radius: float | None, trained: bool | None
 ) -> Scope:
@@ -172,30 +230,9 @@ def scope_of(
     if len(x) != n:
         raise InputError(f"x has {len(x)} rows, but labels has {n}; give one row of labels for each example.")
 
-    reach, within_reach = _reach(x, radius, rounding)
-    reach = max(reach, base.least_radius)
-    rate = _rate(base, reach)
-    head = float(base.head()[0])
-    features = float(base.feature_bound(reach))
-    if not math.isfinite(head * features):
-        raise InputError(
-            f"the scores of {base!r} have no finite bound at radius {reach:g} that holds in every dimension, and the "
-            "guarantees need one; use ℓ2 or Frobenius norms."
-        )
-    assumptions = ["The examples are independent draws from one distribution.", chosen, within_reach]
+    sizes, notes = _sizes(function_class, base, x, c, radius, rounding)
+    assumptions = ["The examples are independent draws from one distribution.", chosen, *notes]
     if source:
         assumptions += source.notes
     assumptions += map(_drawn_with_examples, base.per_example())
-    return Scope(
-        function_class=function_class,
-        base=base,
-        x=x,
-        targets=c,
-        share=share,
-        delta=delta * share,
-        radius=reach,
-        head_bound=head,
-        feature_bound=features,
-        rate=rate,
-        assumptions=tuple(assumptions),
-    )
+    return Scope(function_class, n, c, share, delta * share, *sizes, tuple(assumptions))

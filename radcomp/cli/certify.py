@@ -1,0 +1,71 @@
+"""radcomp certify"""
+
+from typing import Any
+
+import click
+
+from radcomp.classes.activations import ACTIVATIONS
+from radcomp.cli.class_flags import FILE
+from radcomp.cli.data_options import Loaded, data_options, load
+from radcomp.cli.output import json_option, print_document, print_json
+from radcomp.core.arrays import Array
+from radcomp.core.errors import InputError
+
+
+def _labelled(source: str, options: dict[str, Any]) -> Loaded:
+    loaded = load(source, dict(options))
+    if loaded.labels is None:
+        raise InputError(f"{source} has no labels; name their columns with --labels, such as --labels last:6.")
+    return loaded
+
+
+def _targets(loaded: Loaded, outputs: int, multi_label: bool) -> Array:
+    """A file's column of classes is read as a label for each, or for two classes as one label."""
+    assert loaded.labels is not None
+    marks = loaded.labels > 0
+    if marks.shape[1] == 1:
+        return marks[:, 0].astype(int)
+    if marks.shape[1] != outputs:
+        raise InputError(f"the network has {outputs} outputs, but the data has {marks.shape[1]} labels; match them.")
+    return marks if multi_label or (marks.sum(1) != 1).any() else marks.argmax(1)
+
+
+@click.command("certify")
+@click.argument("data")
+@click.option("--weights", type=FILE, required=True, help="The trained state dict, in a .safetensors or .npz file.")
+@click.option("--initial", type=FILE, help="The state dict before training.")
+@click.option("--activation", type=click.Choice(list(ACTIVATIONS)), help="[default: relu]")
+@click.option("--leak", type=float, default=0.01, show_default=True, help="The slope of leaky_relu below 0.")
+@data_options
+@click.option("--multi-label", is_flag=True, help="Count wrong labels, even if each row has exactly one.")
+@click.option("--held-out", metavar="DATA", help="Rows that played no part in training, read with the same flags.")
+@click.option("--radius", type=float, help="R, if it is known beforehand for all inputs.")
+@click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that the guarantee fails.")
+@json_option
+def command(data: str, weights: str, held_out: str | None, multi_label: bool, as_json: bool, **options: Any) -> None:
+    """Bound the true error of the network in --weights, which was trained on DATA.
+
+    DATA needs labels: use digits, or name their columns with --labels. Classes meet the outputs in sorted order.
+    """
+    from radcomp.adapters.trained import read_chain
+    from radcomp.studies.certify import certify
+
+    chain = read_chain(weights, options.pop("activation"), options.pop("leak"))
+    settings, outputs = (
+        {name: options.pop(name) for name in ("initial", "radius", "delta")},
+        len(chain.layers[-1].matrix),
+    )
+    if options["scale"] != "none":
+        raise InputError(
+            "--scale depends on the sample, which no guarantee pays for; save the rows as the network saw them."
+        )
+    loaded = _labelled(data, options)
+    y = _targets(loaded, outputs, multi_label)
+    if held_out is not None:
+        unseen = _labelled(held_out, options | {"rows": None})
+        settings["held_out"] = unseen.x, _targets(unseen, outputs, y.ndim == 2)
+    result = certify(chain, loaded.x, y, **settings)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_document(result._document())

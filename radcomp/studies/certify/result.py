@@ -1,0 +1,90 @@
+"""A guarantee on one model's error, with its table."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from radcomp.classes.base import FunctionClass
+from radcomp.core.document import Alert, Displayed, Document, Table, number, percent
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate(Displayed):
+    """With probability 1 − ``delta`` over the training sample, the model's true error is at most ``error``."""
+
+    empirical: float
+    """The mean ramp loss at ``margin`` on the training rows. It is at least the training error."""
+    complexity: float
+    """The part of the slack that pays for the class."""
+    confidence: float
+    """The part that pays for chance, and for the margins and radii that were tried."""
+    margin: float
+    """The margin that gave the least bound."""
+    function_class: FunctionClass
+    """The class that holds the scores, with its radii rounded up. An intercept is apart from it."""
+    task: str
+    """"binary", "multiclass" or "multi-label". For the last, the error is the share of wrong labels."""
+    n: int
+    """The number of training rows."""
+    delta: float
+    """The probability with which the bound may fail."""
+    training_error: float
+    """The share of the training rows whose margin is not positive."""
+    constant_error: float
+    """The training error of the best constant guess."""
+    assumptions: tuple[str, ...]
+    """What the bound rests on."""
+    held_out_error: float | None = None
+    """The error on the held-out rows, if any were given."""
+    held_out_limit: float | None = None
+    """The Clopper-Pearson limit from those rows. It holds at 1 − ``delta`` on its own."""
+
+    @property
+    def slack(self) -> float:
+        """``complexity`` plus ``confidence``."""
+        return self.complexity + self.confidence
+
+    @property
+    def error(self) -> float:
+        """``empirical`` plus ``slack``. It is not cut off at 1."""
+        return self.empirical + self.slack
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether ``error`` is no better than a constant guess."""
+        return self.error >= self.constant_error
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as ``radcomp certify --json`` prints it."""
+        names = ["error", "slack", "vacuous", *(each.name for each in fields(self) if each.name != "function_class")]
+        return {"class": repr(self.function_class)} | {name: getattr(self, name) for name in names}
+
+    def _verdicts(self) -> list[str]:
+        found: list[str] = []
+        if self.vacuous:
+            found.append(Alert("The guarantee is vacuous: it is no better than a constant guess."))
+        if self.held_out_limit is None:
+            return [*found, "Rows that the model has not seen usually give a far lower limit; pass them as held_out."]
+        if self.held_out_limit < self.error:
+            return [*found, Alert("The held-out rows are the better tool here: report their limit.")]
+        return [*found, "The guarantee is below the held-out limit, as there are few held-out rows."]
+
+    def _document(self) -> Document:
+        level = percent(1 - self.delta)
+        rows = [
+            ("error", self.error, f"proved: the true error is at most this, with probability {level}"),
+            ("empirical", self.empirical, "the ramp loss at this margin, on the training rows"),
+            ("slack", self.slack, f"complexity {number(self.complexity)}, plus confidence {number(self.confidence)}"),
+            ("margin", self.margin, "the best of those tried"),
+            ("training error", self.training_error, "exact"),
+            ("constant guess", self.constant_error, "its training error"),
+        ]
+        if self.held_out_error is not None and self.held_out_limit is not None:
+            rows.append(("held-out error", self.held_out_error, "exact, on the held-out rows"))
+            rows.append(
+                ("held-out limit", self.held_out_limit, f"Clopper-Pearson confidence limit at {level}, on its own")
+            )
+        table = Table(("quantity", "value", "what it is"), [(name, number(value), what) for name, value, what in rows])
+        notes = [f"Class: {self.function_class!r}.", *(f"Assumption: {text}" for text in self.assumptions)]
+        return Document(
+            f"The error of a {self.task} model on {self.n:,} training rows", [table, *self._verdicts(), *notes]
+        )

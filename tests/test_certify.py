@@ -1,0 +1,173 @@
+"""Guarantees on one model's error, and limits on many means, against populations whose truth is known."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom, norm
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC, LinearSVC
+
+import radcomp as rc
+from radcomp.studies.certify.margins import margins
+from radcomp.studies.certify.models import fitted
+
+
+def clouds(n, classes=2, distance=8.0, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=n)
+    angles = 2 * np.pi * y / classes
+    return rng.normal(size=(n, 2)) + distance * np.column_stack([np.cos(angles), np.sin(angles)]), y
+
+
+def test_the_bound_holds_over_resamples():
+    misses = 0
+    for seed in range(200):
+        x, y = clouds(2000, distance=2, seed=seed)
+        model = RidgeClassifier().fit(x, y)
+        (w,), (b,) = np.atleast_2d(model.coef_), np.ravel(model.intercept_)
+        truth = norm.cdf(np.array([2 * w[0] + b, 2 * w[0] - b]) / np.linalg.norm(w)).mean()
+        result = rc.certify(model, x, y, delta=0.2)
+        misses += result.error < truth
+    assert misses <= 40
+    assert not result.vacuous
+
+
+def test_the_terms_of_a_worked_case():
+    """f(x) = x on ±1: every margin is 1, and the radii 1 and 0 lie on the grid."""
+    x = np.tile([[1.0], [-1]], (5000, 1))
+    result = rc.certify([np.ones((1, 1))], x, x[:, 0], radius=1)
+    share = (1 / 3) * (1 / 3) * (2 / (3 * 1025 * 1026)) / 2 / 2  # margin, radius, intercept, norm, form
+    assert (result.margin, result.empirical, result.complexity) == pytest.approx((1, 0, 2 / 100))
+    assert result.confidence == pytest.approx(math.sqrt(-math.log(0.05 * share) / 20_000))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_an_svm_on_separated_points(kernel):
+    x, y = clouds(4000)
+    result = rc.certify(SVC(kernel=kernel).fit(x, y), x, y, held_out=clouds(300, seed=1))
+    assert result.error == result.empirical + result.slack < 0.5
+    assert binom.cdf(0, 300, result.held_out_limit) == pytest.approx(0.05)
+    assert "held-out rows are the better tool" in str(result)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(),
+        SVC(kernel="poly"),
+        SVC(kernel="linear"),
+        LinearSVC(),
+        LogisticRegression(),
+        MLPClassifier(4, solver="lbfgs", random_state=0, tol=1),
+    ],
+    ids=repr,
+)
+def test_a_positive_margin_means_a_right_prediction(model, classes):
+    x, y = clouds(300, classes, 1.5)
+    y = np.array(list("dcba"))[y]
+    model.fit(x, y)
+    positive, right = margins(fitted(model, None, None, 0.01), x, y).values[:, 0] > 0, model.predict(x) == y
+    assert (positive <= right).all()
+    assert positive.sum() >= right.sum() - 5
+    result = rc.certify(model, x, y)
+    assert (result.training_error, result.vacuous) == (pytest.approx(1 - right.mean()), True)
+
+
+def test_the_norm_of_an_svm_is_that_of_its_weights():
+    x, y = clouds(200, 3, 2)
+    linear = SVC(kernel="linear").fit(x, y)
+    disguised = SVC(kernel="poly", degree=1, gamma=1).fit(x, y)
+    bound = fitted(disguised, None, None, 0.01).holders[0].function_class.bound
+    assert 1 <= bound / np.linalg.norm(linear.coef_, axis=1).max() < 1.045
+
+
+def test_several_labels():
+    x = np.sign(np.random.default_rng(0).normal(size=(5000, 2)))
+    labels = (x > 0).astype(int)
+    for model in (
+        OneVsRestClassifier(LogisticRegression()).fit(x, labels),
+        [np.vstack([np.eye(2), -np.eye(2)]), np.hstack([np.eye(2), -np.eye(2)])],
+    ):
+        result = rc.certify(model, x, labels, held_out=(x[:50], labels[:50]))
+        assert (result.task, result.training_error, result.vacuous) == ("multi-label", 0, False)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(RandomForestClassifier(2), "no margin"), (make_pipeline(SVC()), "pipeline"), (SVC(kernel="sigmoid"), "kernel")],
+)
+def test_models_without_a_guarantee(model, message):
+    x, y = clouds(30)
+    with pytest.raises(rc.InputError, match=message):
+        rc.certify(model.fit(x, y), x, y)
+
+
+def test_generalization_adds_the_empirical_risk():
+    x, y = clouds(500, distance=0.1)
+    result = rc.generalization([[[0.01, 0.0]]], x, y, loss="ramp")
+    own = result["radcomp/theorem-3-worst-case"]
+    risk = np.clip(1 - (2 * y - 1) * 0.01 * x[:, 0], 0, 1).mean()
+    assert (own.vacuous, own.beats_constant, own.total) == (False, False, pytest.approx(risk + own.slack))
+    assert result.constant_risk == pytest.approx(min(y.mean(), 1 - y.mean()))
+    assert "says nothing of this model" in str(result)
+    ranked = rc.generalization(rc.Linear(), x, y, metric="ranking", scores=x[:, 0])
+    pairs = np.maximum(1 - (x[y == 1, :1] - x[y == 0, 0]), 0)
+    assert (ranked.empirical_risk, ranked.constant_risk) == pytest.approx((y.mean() * pairs.mean(), y.mean()))
+
+
+def test_generalization_of_kernels_and_finite_classes():
+    x, y = clouds(400)
+    for cls, data, rate in [(rc.Kernel(3.0), x, 3), (rc.Finite(), np.sign(x), math.sqrt(2 * math.log(2)))]:
+        own = rc.generalization(cls, data, y, loss="ramp", radius=1)["radcomp/theorem-3-worst-case"]
+        assert own.slack == pytest.approx(2 * rate / 20 + math.sqrt(math.log(20) / 800))
+
+
+@pytest.mark.parametrize("spread", [0.002, 0.9])
+def test_mean_limits_hold_over_resamples(spread):
+    truth, misses = 0.5 + spread * np.linspace(-0.5, 0.5, 40), 0
+    for seed in range(200):
+        limits = rc.mean_limits(np.random.default_rng(seed).random((150, 1)) < truth, (0, 1), 0.2, seed=seed)
+        misses += (truth < limits.lower).any() or (truth > limits.upper).any()
+    assert misses <= 40
+
+
+def test_mean_limits_beat_the_union_bound_on_correlated_columns_and_never_lose_much():
+    rng = np.random.default_rng(0)
+    alike = 0.9 * rng.integers(2, size=(3000, 1)) + 0.1 * rng.random((3000, 1000))
+    hoeffding = math.sqrt(math.log(2 * 1000 / 0.05) / 6000)
+    limits = rc.mean_limits(alike, (0, 1))
+    assert (limits.upper - limits.lower).max() / 2 == pytest.approx(limits.simulated)
+    assert limits.simulated < min(limits.union, hoeffding)
+    apart = rc.mean_limits(10 * rng.integers(2, size=(3000, 1000)) - 5, (-5, 5))
+    assert (apart.upper - apart.lower).max() / 20 < 1.04 * hoeffding
+
+
+@pytest.mark.parametrize("within", [(0, 0.5), (1, 0), 1, (0, math.inf)])
+def test_mean_limits_need_a_true_range(within):
+    with pytest.raises(rc.InputError, match="within"):
+        rc.mean_limits(np.eye(3), within)
+
+
+def test_the_commands(cli, tmp_path):
+    x, y = clouds(3000, 3)
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "kind": np.array(list("pqr"))[y]}).to_csv(tmp_path / "d.csv", index=False)
+    weights = np.array([x[y == k].mean(0) for k in range(3)])
+    np.savez(tmp_path / "w.npz", **{"0.weight": weights})
+    record = cli(
+        "certify",
+        tmp_path / "d.csv",
+        "--labels kind --json --weights",
+        tmp_path / "w.npz",
+        "--held-out",
+        tmp_path / "d.csv",
+    ).json
+    assert (record["task"], record["error"]) == ("multiclass", pytest.approx(rc.certify([weights], x, y).error))
+    record = cli("mean-limits", tmp_path / "d.csv", "--columns a,b --within -20,20 --json").json
+    assert (record["names"], record["lower"]) == (["a", "b"], pytest.approx(rc.mean_limits(x, (-20, 20)).lower))
