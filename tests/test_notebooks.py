@@ -33,6 +33,8 @@ def test_committed_copy_has_a_picture_and_no_error(path):
 
 @each_notebook
 def test_quick_run_has_a_picture_and_no_error(path, tmp_path, monkeypatch):
+    if "import torch" in path.read_text(encoding="utf-8"):
+        pytest.importorskip("torch")
     monkeypatch.setenv("RADCOMP_QUICK", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)  # any backend but the kernel's own would hide the pictures
     notebook = nbformat.read(path, as_version=4)
