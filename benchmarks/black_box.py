@@ -1,7 +1,9 @@
 """How much of the supremum the default search finds for models that it knows nothing about.
 
-A two-layer, two-head Transformer is compared with a search 8 times as long. It also shows how to write a Model.
+A two-layer, two-head Transformer is searched and checked. It also shows how to write a Model.
 """
+
+import time
 
 import jax
 import jax.numpy as jnp
@@ -32,10 +34,11 @@ def main():
     model = rc.Model(transformer, params, {"blocks/*": rc.Frobenius(1.0), "head": rc.Frobenius(1.0)})
     x = rc.digits()[0][:160].reshape(-1, 8, 8)[:, 2:6]
     x = x / np.linalg.norm(x, axis=-1).max()
-    default, long = (rc.estimate(model, x, draws=4, effort=effort) for effort in (1, 8))
-    best = np.maximum(default.values, long.values).mean()
-    print(f"default search {default.estimate:.5f}, 8 times the effort {long.estimate:.5f}")
-    print(f"The default finds {default.mean / best:.1%} of the best.")
+    start = time.perf_counter()
+    est = rc.estimate(model, x, draws=4)
+    print(
+        f"lower estimate {est.estimate:.5f} in {time.perf_counter() - start:.0f} s; its check gains {est.search_gain:.3%}"
+    )
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ RISE = 1e-3
 """Climbing goes on while a leg gains this share of the value."""
 START_WORK, MOST_STARTS, FEWEST_STARTS = 2**22, 8, 2
 """The starts of one recipe share this many products of a parameter with a row, within these limits."""
+PASSES = 8
+"""A number that the forward pass makes costs about as much as so many of those products."""
 SMALL_PROBLEM = 2**17
 """Where an evaluation touches more numbers than these, restarts and polishing are cut in proportion."""
 
@@ -89,7 +91,12 @@ class Portfolio:
     def _stage(self, problem: Problem) -> None:
         self.problem, self.staged, self.soft = problem, Staged(problem), soft_shares(problem)
         self.race = None if self.make_race is None else self.make_race(self.staged)
-        starts = min(max(START_WORK // (self.staged.parameters * problem.rows), FEWEST_STARTS), MOST_STARTS)
+        starts = min(
+            max(
+                START_WORK // max(self.staged.parameters * problem.rows, PASSES * self.staged.footprint), FEWEST_STARTS
+            ),
+            MOST_STARTS,
+        )
         if self.is_tame:
             self.climber = Climber(self.staged, self.allowance.starts, {})
         else:
@@ -144,21 +151,25 @@ class Portfolio:
         methods = [method for i, method in enumerate(self._methods(seen)) if chosen is None or i in chosen]
         offsets = seen.centre * batch.signs.reshape(len(batch.signs), -1).sum(1, dtype=np.float64)
         best = pool.empty(self.problem.feasible, len(offsets), self.climber.starts)
-        everyone, scores = np.arange(len(offsets)), []
+        scores = np.full((len(methods), len(offsets)), -np.inf)
         for call, (method, _) in enumerate(methods):
-            found = method(batch, call)
-            best.absorb(everyone, found)
-            scores.append(found.best - offsets)
+            draws = np.arange(len(offsets))
+            if self.thrift < 1 and call > 1:  # on a large problem, two methods that agree settle a draw
+                draws = draws[~_agree(*np.sort(scores, axis=0)[:-3:-1])]
+            if len(draws):
+                found = method(batch.taken(draws), call)
+                best.absorb(draws, found)
+                scores[call, draws] = found.best - offsets[draws]
         symptoms = np.zeros((len(offsets), len(Symptom)))
         symptoms[:, Symptom.FLAT], symptoms[:, Symptom.NON_FINITE] = seen.flat, seen.non_finite
-        standing = np.argsort(-np.array(scores), axis=0, kind="stable")
+        standing = np.argsort(-scores, axis=0, kind="stable")
         self._restart(batch, best, offsets, methods, standing)
         if not seen.flat:
             leaders = [methods[i][1] or GROWING for i in standing[0]]
             self._hop(batch, best, leaders)
             symptoms[:, Symptom.GAIN] = self._polish(batch, best, offsets, leaders)
         weights = self.staged.weights({name: array[:, 0] for name, array in best.top(1).points.items()})
-        return Maxima(weights, best.best, np.full(len(offsets), np.inf), symptoms), np.array(scores).T
+        return Maxima(weights, best.best, np.full(len(offsets), np.inf), symptoms), scores.T
 
     def _restart(
         self, batch: Batch, best: Pool, offsets: Array, methods: list[tuple[Method, Recipe | None]], standing: Array
@@ -169,8 +180,7 @@ class Portfolio:
         for number in range(
             round(self.allowance.restarts * math.sqrt(self.effort) * self.thrift) if repeatable.any() else 0
         ):
-            first, second = best.top(2).values.T - offsets
-            unconfirmed = ~(second >= first * (1 - AGREEMENT * np.sign(first)))
+            unconfirmed = ~_agree(*(best.top(2).values.T - offsets))
             turn = order[:, number % min(order.shape[1], 2)]
             for i in np.unique(turn[unconfirmed]):
                 draws = np.flatnonzero(unconfirmed & (turn == i))
@@ -209,6 +219,10 @@ class Portfolio:
             return self._solve(batch.taken(draws), seen, chosen)[0]
 
         return self.trial.run(batch, lambda draws: self._solve(batch.taken(draws), seen, None), by_the_chosen)
+
+
+def _agree(first: Array, second: Array) -> Array:
+    return second >= first * (1 - AGREEMENT * np.sign(first))
 
 
 def _by_recipe(leaders: list[Recipe], wanted: Array) -> list[tuple[Recipe, Array]]:
