@@ -11,6 +11,7 @@ from .classes.fnn import FNN as FNN
 from .classes.hypernetwork import Hypernetwork as Hypernetwork
 from .classes.kernel import Kernel as Kernel
 from .classes.linear import Linear as Linear
+from .classes.local import Local as Local
 from .classes.losses import HammingLoss as HammingLoss
 from .classes.losses import RankingLoss as RankingLoss
 from .classes.projection import Projection as Projection
@@ -24,10 +25,12 @@ from .core.constraints import Frobenius as Frobenius
 from .core.constraints import LInf as LInf
 from .core.constraints import Rows as Rows
 from .core.constraints import Spectral as Spectral
+from .core.constraints import Together as Together
 from .core.errors import InputError as InputError
 from .data.digits import digits as digits
 from .data.files.read import read as read
 from .data.synthetic import synthetic as synthetic
+from .results.claims import Claim as Claim
 from .results.request import estimate as estimate
 from .results.result import Estimate as Estimate
 from .results.result import load as load
@@ -41,5 +44,6 @@ from .studies.conjectures.worst_case import worst_case as worst_case
 from .studies.generalization import generalization as generalization
 from .studies.mean_limits import mean_limits as mean_limits
 from .studies.sweep import sweep as sweep
+from .studies.sweep.typeset import sweep_table as sweep_table
 
 __version__: str

@@ -2,6 +2,6 @@
 
 from radcomp.plots.estimates import draws, running, witness
 from radcomp.plots.heat_map import tightness
-from radcomp.plots.sweeps import sweep
+from radcomp.plots.sweeps import ratio, sweep
 
-__all__ = ["draws", "running", "sweep", "tightness", "witness"]
+__all__ = ["draws", "ratio", "running", "sweep", "tightness", "witness"]

@@ -17,7 +17,7 @@ REFUTED = {
     "theorem-5.4": [False] * 3,
     "theorem-5.6": [True, True, False, False, False],
     "theorem-5.8": [True, True, False],
-    "theorem-5.9": [True, True, False],
+    "theorem-5.9": [True, True, False, False, True],
 }
 
 
@@ -41,7 +41,7 @@ def test_verdicts_figures_and_saved_refutations(cli, tmp_path):
     ]
     assert loose[2] > 3.5 * loose[1] > 12 * loose[0]
     files = list(tmp_path.glob("*.npz"))
-    assert len(files) == 12
+    assert len(files) == 13
     assert all(rc.verify(file) and any(bound.refuted for bound in rc.load(file).bounds) for file in files)
 
 

@@ -1,21 +1,21 @@
 """The user's own JAX model, searched as a black box. JAX is imported on use."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
+from radcomp.adapters.layout import block_of, layout_of
 from radcomp.adapters.modules import check_has_weights, is_module
 from radcomp.adapters.pytrees import Skeleton, from_inputs, packed, to_inputs
 from radcomp.classes.base import Parametric
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.constraints import Constraint, Frobenius
 from radcomp.core.errors import InputError
-from radcomp.core.problem import Block, Layout, Network, Problem, Rectifier, Weights
+from radcomp.core.problem import FeasibleSet, Layout, Network, Problem, Rectifier, Weights
 from radcomp.data.convert import as_array
 
 
@@ -78,33 +78,6 @@ def _outputs_by_row(skeleton: Skeleton, _: Any, weights: Weights, inputs: Any, _
     return outputs(weights, from_inputs(inputs))
 
 
-def _assign(constraints: Mapping[str, Constraint], paths: Sequence[str]) -> dict[str, Constraint]:
-    """The one constraint of each parameter."""
-    matches = {path: [p for p in constraints if p == path or fnmatchcase(path, p)] for path in paths}
-    problems = [f"no pattern matches {path!r}" for path, found in matches.items() if not found]
-    problems += [f"{found} all match {path!r}" for path, found in matches.items() if len(found) > 1]
-    problems += [f"{p!r} matches nothing" for p in constraints if not any(p in found for found in matches.values())]
-    if problems:
-        raise InputError(
-            f"constraints: {'; '.join(problems)}. Match each of the paths {list(paths)} exactly once, "
-            "with rc.Fixed() for those that should not move."
-        )
-    return {path: constraints[found[0]] for path, found in matches.items()}
-
-
-def _block(path: str, value: Array, constraint: Constraint) -> Block:
-    ball = constraint.ball()
-    centre = constraint.centre
-    axis = getattr(ball, "axis", None)
-    if axis is not None and not -value.ndim <= axis < value.ndim:
-        raise InputError(f"{path!r} has shape {value.shape}, so it has no axis {axis}; change its constraint.")
-    if centre is not None and centre is not False:
-        centre = value if centre is True else as_array(f"the centre of {path!r}", centre)
-        if centre.shape != value.shape:
-            raise InputError(f"the centre of {path!r} has shape {centre.shape}; give the shape {value.shape}.")
-    return Block(value.shape, constraint.radius, ball, centre=None if centre is False else centre)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Parametric):
     """The functions ``apply(p, x)``, for all p that are shaped like ``params`` and obey the ``constraints``.
@@ -113,7 +86,8 @@ class Model(Parametric):
         apply: A pure JAX function that gives (n,) outputs for n examples, or (n, c) for c targets.
         params: Any pytree: dicts, Flax linen variables, an NNX state, an Equinox module. Leaves that are not arrays
             of real numbers are passed on unchanged.
-        constraints: Maps leaf paths, or globs such as "*/kernel", to constraints. Each leaf needs exactly one.
+        constraints: Maps leaf paths, or globs such as "*/kernel", to constraints. Each leaf needs exactly one;
+            ``a & b`` joins two.
 
     Example:
         ```python
@@ -208,7 +182,7 @@ class Model(Parametric):
                 raise InputError(
                     f"initial has no {path!r} of shape {value.shape}; give the same model before training."
                 )
-            distance = _block(path, value, norm(1.0)).ball.size(value - centres[path], value.ndim).max()
+            distance = block_of(path, value, norm(1.0)).ball.size(value - centres[path], value.ndim).max()
             constraints[path] = norm(float(distance), centre=centres[path])
         return replace(model, constraints=constraints)
 
@@ -219,8 +193,7 @@ class Model(Parametric):
     @cached_property
     def layout(self) -> Layout:
         """The shape, ball and centre of each parameter, by its path."""
-        values = self._split[1]
-        return {path: _block(path, values[path], c) for path, c in _assign(self.constraints, list(values)).items()}
+        return layout_of(self._split[1], self.constraints)
 
     @cached_property
     def _traces(self) -> dict[Any, tuple[tuple[int, ...], bool]]:
@@ -292,10 +265,9 @@ class Model(Parametric):
         if np.isfinite(self.outputs(centres, x)).all():
             return centres
         _, values = self._split
-        shrunk = {}
-        for path, block in self.layout.items():
-            offset = (values[path] - centres[path]) / (block.radius or 1)
-            shrunk[path] = centres[path] + block.radius * block.ball.shrink(offset, block.rank)
+        offsets = {path: (values[path] - centres[path]) / (block.radius or 1) for path, block in self.layout.items()}
+        offsets = FeasibleSet(tuple(self.layout.items())).shrink(offsets)
+        shrunk = {path: centres[path] + block.radius * offsets[path] for path, block in self.layout.items()}
         if np.isfinite(self.outputs(shrunk, x)).all():
             return shrunk
         raise InputError(

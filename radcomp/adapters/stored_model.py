@@ -28,6 +28,8 @@ class StoredModel(FunctionClass):
     """The leaves of f₀."""
     outputs: Sequence[int]
     casts_lower: bool
+    groups: Sequence[str] = ()
+    """If any leaves lie in one ball together: for each leaf, the pattern of its group, or an empty one."""
     code: Model | None = field(default=None, compare=False, kw_only=True)
     """The model itself, where the checker was given it."""
 
@@ -91,6 +93,7 @@ def without_code(function_class: FunctionClass, x: Array) -> FunctionClass:
     if isinstance(code, Learner):
         return StoredLearner(repr(code), code.baseline(x))
     layout, member = code.layout, code.member(x)
+    groups = tuple(block.group[0] if block.group else "" for block in layout.values())
     stored = StoredModel(
         paths=tuple(layout),
         norms=tuple(_described(block.ball) for block in layout.values()),
@@ -99,6 +102,7 @@ def without_code(function_class: FunctionClass, x: Array) -> FunctionClass:
         members=tuple(np.asarray(member[path]) for path in layout),
         outputs=code.sign_shape(x),
         casts_lower=code.casts_lower(x),
+        groups=groups if any(groups) else (),
     )
     return with_innermost(function_class, stored)
 

@@ -3,7 +3,19 @@
 import math
 from typing import Any
 
-from radcomp.bounds import attention, controllable, finite, linear, losses, near, networks, paper, projection, trunk
+from radcomp.bounds import (
+    attention,
+    controllable,
+    finite,
+    linear,
+    local,
+    losses,
+    near,
+    networks,
+    paper,
+    projection,
+    trunk,
+)
 from radcomp.bounds.rules import Bound, Bounds, applicable, least_proved
 from radcomp.bounds.sample import Sample
 from radcomp.bounds.simulation import Simulation

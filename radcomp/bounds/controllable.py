@@ -12,6 +12,7 @@ from radcomp.bounds.sample import Sample
 from radcomp.classes.embedding import Embedding
 from radcomp.classes.fnn import FNN
 from radcomp.classes.hypernetwork import Hypernetwork
+from radcomp.classes.linear import Linear
 from radcomp.core.arrays import Array, row_norms
 
 
@@ -42,9 +43,11 @@ def embedding(learner: Embedding, sample: Sample) -> Iterator[Bound]:
 @rule(Hypernetwork, gaussian=True)
 def hypernetwork(learner: Hypernetwork, sample: Sample) -> Iterator[Bound]:
     longest = float(row_norms(learner.z).max())
-    unit = longest * sample.l2(sample.norms)
-    formula = "Λ·B^L·R_z·‖X‖_F/n"
+    main = learner.main or Linear()
+    own = sample.n * least_proved(main, sample)
+    unit, formula = longest * own, "Λ·B^L·R_z·Rad(main)"
     if learner.per_example():
-        unit = 2 * (unit + sample.radius * unit_network(_requirements(sample, learner.z, longest), learner.base.depth))
-        formula = "2·Λ·B^L·(R_z·‖X‖_F + R·s[0] for Z)/n"
+        control = unit_network(_requirements(sample, learner.z, longest), learner.base.depth)
+        unit = 2 * (unit + main.feature_bound(sample.radius) * control)
+        formula = "2·Λ·B^L·(R_z·Rad(main) + A·Rad(control))"
     yield Bound("radcomp/hypernetwork", learner.head()[0] * learner.base.feature_bound(unit) / sample.n, True, formula)

@@ -135,6 +135,14 @@ def _near(cls: Any, weights: Weights, x: Array) -> Array:
     return (np.insert(x, 0, 1, axis=1) if cls.bias else x) @ w.T
 
 
+def _local(cls: Any, weights: Weights, x: Array) -> Array:
+    values = outputs(cls.base, weights, x)
+    allowed = math.sqrt(cls.r) * (1 + SLACK) + SLACK**1.5 * magnitude(cls.base, weights, x, values)
+    if math.sqrt(np.mean(values**2)) > allowed:
+        raise Infeasible(f"its outputs have the mean square {np.mean(values**2):.10g}, over r = {cls.r:.10g}")
+    return values
+
+
 def _stumps(cls: Any, weights: Weights, x: Array) -> Array:
     sign = _within({"sign": weights["sign"][None]}, "sign", (1,), 1)
     return sign * np.where(x[:, abs(int(weights["feature"]))] > weights["threshold"], 1, -1)
@@ -145,6 +153,15 @@ def _model(cls: Any, weights: Weights, x: Array) -> Array:
     leaves = {}
     for path, kind, radius, centre, like in zip(cls.paths, cls.norms, cls.radii, cls.centres, cls.members, strict=True):
         leaves[path] = _around(weights, path, np.zeros_like(like) if centre is None else centre, radius, kind)
+    for group in filter(None, set(cls.groups)):
+        own = [i for i, name in enumerate(cls.groups) if name == group]
+        offsets = np.hstack(
+            [(leaves[cls.paths[i]] - (0 if cls.centres[i] is None else cls.centres[i])).ravel() for i in own]
+        )
+        kind = cls.norms[own[0]]
+        while kind[0] == "Both":
+            kind = kind[1]
+        _within({group: offsets}, group, offsets.shape, cls.radii[own[0]], kind, SLACK**1.5 * offsets.size)
     return np.full(cls.outputs, np.nan) if cls.code is None else cls.code.outputs(leaves, x)
 
 
@@ -165,9 +182,15 @@ def _transformer(cls: Any, weights: Weights, x: Array) -> Array:
     return _attended(cls, weights, x) @ _within(weights, "w", x.shape[2:], cls.head_bound)
 
 
+def _under(prefix: str, weights: Weights) -> Weights:
+    return {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
+
+
 def _embedding(cls: Any, weights: Weights, x: Array) -> Array:
     if cls.control is None:
         a = _within(weights, "a", (1,), cls.embedding_bound)[None]
+    elif cls.control.kind == "fnn":
+        a = _hidden(cls.control, _under("control/", weights), np.atleast_2d(cls.requirements))
     else:
         a = _attended(cls.control, weights, cls.requirements if cls.requirements.ndim == 3 else cls.requirements[None])
     return outputs(cls.base, weights, np.hstack([x, np.broadcast_to(a, (len(x), a.shape[1]))]))
@@ -175,7 +198,12 @@ def _embedding(cls: Any, weights: Weights, x: Array) -> Array:
 
 def _hypernetwork(cls: Any, weights: Weights, x: Array) -> Array:
     z = np.atleast_2d(cls.requirements)
-    d = x.shape[1]
+    d = x.shape[-1]
+    if cls.main is not None:
+        is_network = cls.main.kind == "fnn"
+        d = cls.main.bias + cls.main.widths[-1] if is_network else d
+        x = (_hidden if is_network else _attended)(cls.main, _under("main/", weights), x)
+        x = np.pad(x, ((0, 0), (0, d - x.shape[1])))
     last = _within(weights, "w", (cls.base.widths[-1] * d,), cls.base.head_bound).reshape(-1, d)
     return (_hidden(cls.base, weights, z) @ last * x).sum(1)
 
@@ -238,6 +266,7 @@ DEFINITIONS: dict[str, Callable[[Any, Weights, Array], Array]] = {
     "finite": _finite,
     "stumps": _stumps,
     "near": _near,
+    "local": _local,
     "model": _model,
     "learner": lambda cls, weights, x: weights["outputs"].reshape(len(x)),
     "hamming": _hamming,
@@ -255,7 +284,7 @@ def member(cls: Any, like: Weights) -> Weights:
         return dict(zip(cls.paths, cls.members, strict=True))
     if cls.kind == "projection" and cls.base.kind == "model":
         return {name: np.stack([a] * cls.targets) for name, a in member(cls.base, like).items()}
-    if cls.kind in ("hamming", "ranking"):
+    if cls.kind in ("hamming", "ranking", "local"):
         return member(cls.base, like)
     if cls.kind == "learner":
         return {"outputs": cls.first_outputs}
@@ -264,7 +293,7 @@ def member(cls: Any, like: Weights) -> Weights:
 
 def magnitude(cls: Any, weights: Weights, x: Array, values: Array) -> float:
     """The size of the terms behind the output ``values``. A kernel's can be small differences of large terms."""
-    if "alpha" in weights and cls.kind in ("projection", "hamming", "ranking"):
+    if "alpha" in weights and cls.kind in ("projection", "hamming", "ranking", "local"):
         return max(magnitude(cls.base, weights, x, values), float(np.abs(values).max()))
     if cls.kind == "kernel":
         return float(np.abs(weights["alpha"]).sum() * kernel_matrix(cls, x).diagonal().max())

@@ -4,6 +4,7 @@ Each function gives the largest Σ signs · outputs over a class, for any real `
 form with these settings on this data.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -74,7 +75,7 @@ def _fixed_features(cls: Any, x: Array) -> Array | None:
         return x
     if cls.kind == "embedding" and cls.control is None:
         return _fixed_features(cls.base, _joined(cls, x))
-    if cls.kind == "hypernetwork" and cls.requirements.ndim == 1:
+    if cls.kind == "hypernetwork" and cls.requirements.ndim == 1 and cls.main is None:
         return _layers(cls.base) * np.linalg.norm(cls.requirements) * x
     return None
 
@@ -99,6 +100,31 @@ def _kernel(cls: Any, signs: Array, x: Array) -> float:
     gram = kernel_matrix(cls, x)
     square = float(signs @ gram @ signs)
     return cls.bound * math.sqrt(square) if square > CANCELLED * gram.trace() else 0.0
+
+
+def _local(cls: Any, signs: Array, x: Array) -> float | None:
+    """Over mixtures of the two constraints, the least supremum. It is convex in the mixture."""
+    base = cls.base
+    if base.kind not in ("linear", "kernel") or getattr(base, "p", 2) != 2:
+        return None
+    if not (cls.r and base.bound):
+        return 0.0
+    left, lengths = _spectrum(base, x.shape, x.tobytes())
+    squares, variances = (signs @ left * lengths) ** 2, lengths**2 * base.bound**2 / (len(x) * cls.r)
+    logits = np.linspace(-200, 200, 41)
+    for _ in range(12):
+        duals = (squares / (1 / (1 + np.exp(logits))[:, None] + variances / (1 + np.exp(-logits))[:, None])).sum(1)
+        logits = logits[duals.argmin()] + np.linspace(-1, 1, 41) * (logits[1] - logits[0])
+    return base.bound * math.sqrt(duals.min())
+
+
+@functools.lru_cache(maxsize=1)
+def _spectrum(cls: Any, shape: tuple[int, ...], data: bytes) -> tuple[Array, Array]:
+    """The left singular vectors and the singular values of the features, without those that are rounding."""
+    x = np.frombuffer(data).reshape(shape)
+    left, lengths, _ = np.linalg.svd(x if cls.kind == "linear" else kernel_matrix(cls, x), full_matrices=False)
+    kept = lengths > CANCELLED * lengths.sum()
+    return left[:, kept], lengths[kept] ** (1 if cls.kind == "linear" else 0.5)
 
 
 def _fnn(cls: Any, signs: Array, x: Array) -> float | None:
@@ -165,6 +191,7 @@ SUPREMA: dict[str, Callable[[Any, Array, Array], float | None]] = {
     "linear": _linear,
     "finite": _finite,
     "stumps": _stumps,
+    "local": _local,
     "kernel": _kernel,
     "fnn": _fnn,
     "transformer": _transformer,

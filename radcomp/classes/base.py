@@ -144,6 +144,9 @@ class Wrapper(Parametric):
 
     base: Any
 
+    keeps_the_balls: ClassVar[bool] = True
+    """Whether all the base's weights give members, with no further constraint."""
+
     @property
     def takes_tokens(self) -> bool:  # type: ignore[override]
         return self.base.takes_tokens
@@ -176,7 +179,9 @@ def with_innermost(function_class: Any, inner: FunctionClass) -> Any:
 
 def is_parametric(function_class: FunctionClass) -> TypeGuard[Parametric]:
     """A wrapper has parameters to climb only if the class inside it has."""
-    return isinstance(innermost(function_class), Parametric)
+    if isinstance(function_class, Wrapper):
+        return function_class.keeps_the_balls and is_parametric(function_class.base)
+    return isinstance(function_class, Parametric)
 
 
 def aligned(function_class: FunctionClass, x: Array) -> Array:

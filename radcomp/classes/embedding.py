@@ -9,7 +9,7 @@ import numpy as np
 
 from radcomp.classes.base import Scaled
 from radcomp.classes.fnn import FNN
-from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk
+from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk, renamed, whole, with_prefix
 from radcomp.classes.linear import Linear
 from radcomp.classes.settings import radius_field
 from radcomp.classes.transformer import Transformer, pinned
@@ -45,9 +45,10 @@ class Embedding(Headed):
 
     Args:
         base: An ``FNN``, or ``Linear``.
-        embedding_bound: The paper's C. With a control network, C = B_WC·B_WV·(the longest token) takes its place.
-        control: A ``Transformer`` whose output vector, without its head, is a.
-        requirements: The control's input: one sequence (T, d'), or one for each example (n, T, d').
+        embedding_bound: The paper's C. With a control network, the bound on its output takes its place.
+        control: A ``Transformer`` or a Frobenius ReLU ``FNN`` whose output vector, without its head, is a. The
+            weights of an ``FNN`` are named ``control/W_1`` and so on.
+        requirements: The control's input: one sequence (T, d') or vector (d',), or one for each example.
 
     Example:
         >>> learner = rc.Embedding(rc.FNN((16,)), control=rc.Transformer(8), requirements=2 * np.eye(3))
@@ -57,7 +58,7 @@ class Embedding(Headed):
 
     base: FNN | Linear
     embedding_bound: float = radius_field()
-    control: Transformer | None = None
+    control: Transformer | FNN | None = None
     requirements: Array | None = None
 
     kind = "embedding"
@@ -70,21 +71,41 @@ class Embedding(Headed):
         self._set(embedding_bound=check_real("embedding_bound", self.embedding_bound))
         if self.control is None and self.requirements is None:
             return
-        if not isinstance(self.control, Transformer) or self.requirements is None or self.embedding_bound != 1:
-            raise InputError("give either embedding_bound, or a Transformer as control together with requirements.")
-        if self.control.activation != "relu" or self.control.mask is not None:
-            raise InputError(f"control is {self.control!r}; give a ReLU Transformer without a mask.")
-        self._set(requirements=with_rank("requirements", self.requirements, "(T, d')", "(n, T, d')"))
+        if not isinstance(self.control, Transformer | FNN) or self.requirements is None or self.embedding_bound != 1:
+            raise InputError(
+                "give either embedding_bound, or a Transformer or FNN as control together with requirements."
+            )
+        if isinstance(self.control, FNN):
+            is_covered, shapes = self.control.plain, ("(d',)", "(n, d')")
+        else:
+            is_covered, shapes = (
+                self.control.activation == "relu" and self.control.mask is None,
+                ("(T, d')", "(n, T, d')"),
+            )
+        if not is_covered:
+            raise InputError(
+                f"control is {self.control!r}; give a ReLU Transformer without a mask, or a plain ReLU FNN."
+            )
+        self._set(requirements=with_rank("requirements", self.requirements, *shapes))
         self.control.check(self.sequences)
 
     @property
+    def _rank(self) -> int:
+        """That of one requirement."""
+        return 1 if isinstance(self.control, FNN) else 2
+
+    @property
+    def _prefix(self) -> str:
+        return "control/" if isinstance(self.control, FNN) else ""
+
+    @property
     def sequences(self) -> Array:
-        """The requirements as (1, T, d') or (n, T, d')."""
+        """The requirements with a first axis of 1 or n."""
         assert self.requirements is not None
-        return self.requirements.reshape(-1, *self.requirements.shape[-2:])
+        return self.requirements.reshape(-1, *self.requirements.shape[-self._rank :])
 
     def per_example(self) -> list[str]:
-        return ["requirements"] if self.requirements is not None and self.requirements.ndim == 3 else []
+        return ["requirements"] if self.requirements is not None and self.requirements.ndim > self._rank else []
 
     def take(self, rows: Array | slice) -> Self:
         """A default [CLS] follows the longest token of all the requirements, also where these rows lack that token."""
@@ -135,7 +156,8 @@ class Embedding(Headed):
         return Trunk(network, inputs, base.rows, layout, base.width if base.layout else joined_d)
 
     def trunk(self, x: Array) -> Trunk:
-        return self._compose(x, self.base.trunk(x), self.control.trunk(self.sequences) if self.control else None)
+        control = renamed(self._prefix, whole(self.control.trunk(self.sequences))).trunk if self.control else None
+        return self._compose(x, self.base.trunk(x), control)
 
     def scaled(self, x: Array) -> Scaled:
         longest = math.hypot(self.radius(x), self.reach) or 1.0
@@ -145,15 +167,18 @@ class Embedding(Headed):
         if self.control is None:
             return Scaled(Embedding(base, share), x / longest, factors | {"a": longest}, unit)
         control, z, control_factors, _ = self.control.scaled(self.sequences)
-        control = replace(control, output_bound=share)
-        control_factors = control_factors | {"W_C": control_factors["W_C"] / (share or 1)}
+        if isinstance(control, FNN):
+            control, shared = replace(control, weight_bound=(share,) + (1,) * (control.depth - 1)), "W_1"
+        else:
+            control, shared = replace(control, output_bound=share), "W_C"
+        control_factors = with_prefix(self._prefix, control_factors | {shared: control_factors[shared] / (share or 1)})
         learner = Embedding(base, control=control, requirements=z if self.per_example() else z[0])
         return Scaled(learner, x / longest, control_factors | factors, unit)
 
     def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         if self.control is None:
             return super().narrowings(x, neurons, subsolvers)
-        control = self.control.narrowings(self.sequences, 1, subsolvers)[0]
+        control = renamed(self._prefix, self.control.narrowings(self.sequences, 1, subsolvers)[0])
 
         def lift(base: Narrowing, weights: Weights) -> Weights:
             return control.lift(base.lift(weights))

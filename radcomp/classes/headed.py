@@ -32,6 +32,34 @@ class Narrowing(NamedTuple):
     how: Ascent
 
 
+def _unprefixed(
+    prefix: str, network: Network, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
+) -> ArrayT:
+    return network(
+        {name.removeprefix(prefix): a for name, a in weights.items() if name.startswith(prefix)}, inputs, relu
+    )
+
+
+def with_prefix(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in named.items()}
+
+
+def renamed(prefix: str, narrowing: Narrowing) -> Narrowing:
+    """The same with a prefix on its weights, so that they can stand beside another network's."""
+    trunk, lift, how = narrowing
+
+    def lifted(weights: Weights) -> Weights:
+        own = {name.removeprefix(prefix): a for name, a in weights.items() if name.startswith(prefix)}
+        return weights | with_prefix(prefix, lift(own))
+
+    network = Network(_unprefixed, (prefix, trunk.network))
+    return Narrowing(replace(trunk, network=network, layout=with_prefix(prefix, trunk.layout)), lifted, how)
+
+
+def whole(trunk: Trunk) -> Narrowing:
+    return Narrowing(trunk, dict, FULL_TRUNK)
+
+
 def _scalar_outputs(features: Network, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
     return (weights["w"][..., None, :] @ features(weights, inputs, relu))[..., 0, :]
 
@@ -113,7 +141,7 @@ class Headed(Parametric):
 
     def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         """The trunks worth searching when the heads have use for only so many ``neurons``."""
-        return [Narrowing(self.trunk(x), dict, FULL_TRUNK)]
+        return [whole(self.trunk(x))]
 
     def ascents(self, narrowings: list[Narrowing], heads: Heads, subsolvers: Subsolvers) -> list[Search]:
         """A search of each narrowing under ``heads``, with its weights rewritten as this class's."""

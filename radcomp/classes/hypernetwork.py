@@ -1,36 +1,52 @@
 """The paper's hypernetwork-based learner: a network turns the task requirement into the weights of a predictor."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from radcomp.classes.base import Scaled
+from radcomp.classes.base import Scaled, aligned
 from radcomp.classes.fnn import FNN
-from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk
+from radcomp.classes.headed import Headed, Heads, Narrowing, Norm, Trunk, renamed, whole, with_prefix
 from radcomp.classes.linear import Linear
-from radcomp.core.arrays import Array, ArrayT, pad_to
+from radcomp.classes.transformer import Transformer
+from radcomp.core.arrays import Array, ArrayT, namespace, pad_to, round_up
 from radcomp.core.balls import EUCLIDEAN, Ball
 from radcomp.core.errors import InputError
-from radcomp.core.problem import Network, Rectifier, Weights
+from radcomp.core.problem import ROW_MULTIPLE, Network, Rectifier, Weights
 from radcomp.core.search import Search, Subsolvers
 from radcomp.data.convert import with_rank
 
+MAIN = "main/"
+PRODUCT_STARTS = 32
+"""A product of two neurons has more local maxima than either."""
 
-def _features(control: Network, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
-    products = control(weights, {"x": inputs["z"]}, relu)[..., None, :] * inputs["x"]
+
+def _features(
+    control: Network, main: Network, width: int, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
+) -> ArrayT:
+    """Compact weights give fewer features than the head is laid out for."""
+    features = main(weights, inputs["main"] | {"x": inputs["x"]}, relu)
+    if features.shape[-2] < width:
+        missing = [(0, 0)] * (features.ndim - 2) + [(0, width - features.shape[-2]), (0, 0)]
+        features = namespace(features).pad(features, missing)
+    products = control(weights, {"x": inputs["z"]}, relu)[..., None, :] * features[..., None, :, :]
     return products.reshape(*products.shape[:-3], -1, products.shape[-1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hypernetwork(Headed):
-    """x ↦ θ(z)·x on fixed features x, where θ(z) = Wᵀ relu(W_L ⋯ relu(W_1 z)) and ‖W‖_F ≤ Λ.
+    """x ↦ θ(z)·φ(x), where θ(z) = Wᵀ relu(W_L ⋯ relu(W_1 z)) and ‖W‖_F ≤ Λ.
 
-    The witness's ``w`` is W, of shape (k, d), flattened. For c targets, use ``Projection(Hypernetwork(...), c)``.
+    φ(x) is x itself, or the features under the head of a ``main`` model, whose weights are named ``main/…``.
+    The witness's ``w`` is W, with a column for each feature, flattened.
+    For c targets, use ``Projection(Hypernetwork(...), c)``.
 
     Args:
         base: The ``FNN`` whose hidden layers read z, and whose ``head_bound`` is Λ.
         requirements: One z of shape (d',), or one for each example, (n, d').
+        main: An ``FNN`` or a ``Transformer`` whose head is generated, as in Theorem 5.9. Its own ``head_bound`` is 1.
 
     Example:
         With one z it is a linear class, here with the bound ‖z‖ = 2:
@@ -41,12 +57,18 @@ class Hypernetwork(Headed):
 
     base: FNN
     requirements: Array
+    main: FNN | Transformer | None = None
 
     kind = "hypernetwork"
 
     def __post_init__(self) -> None:
         if not (isinstance(self.base, FNN) and self.base.plain):
             raise InputError(f"base is {self.base!r}; give a Frobenius ReLU FNN without biases.")
+        is_headed = isinstance(self.main, FNN | Transformer) and self.main.head() == (1, EUCLIDEAN)
+        if not (self.main is None or is_headed):
+            raise InputError(
+                f"main is {self.main!r}; give an FNN or a Transformer with an ℓ2 head and a head_bound of 1."
+            )
         self._set(requirements=with_rank("requirements", self.requirements, "(d',)", "(n, d')"))
 
     def per_example(self) -> list[str]:
@@ -57,43 +79,81 @@ class Hypernetwork(Headed):
         """The requirements as (1, d') or (n, d')."""
         return np.atleast_2d(self.requirements)
 
+    @property
+    def _main(self) -> Headed:
+        """With a head of norm 1."""
+        return Linear() if self.main is None else self.main
+
+    @property
+    def takes_tokens(self) -> bool:  # type: ignore[override]
+        return self._main.takes_tokens
+
+    @property
+    def least_radius(self) -> float:  # type: ignore[override]
+        return self._main.least_radius
+
+    def check(self, x: Any) -> Array:
+        return aligned(self, self._main.check(x))
+
     def head(self) -> tuple[float, Ball]:
         return self.base.head()
 
     def feature_bound(self, norm: Norm) -> Norm:
-        return self.base.feature_bound(self.base.radius(self.z)) * norm
+        return self.base.feature_bound(self.base.radius(self.z)) * self._main.feature_bound(norm)
 
-    def _compose(self, x: Array, control: Trunk) -> Trunk:
-        rows = control.rows if self.per_example() else len(x)
-        z = control.inputs["x"] if self.per_example() else control.inputs["x"][:, :1]
-        inputs = {"x": pad_to(x, (rows, x.shape[1])).T if rows > len(x) else x.T, "z": z}
-        return Trunk(Network(_features, (control.network,)), inputs, rows, control.layout, control.width * x.shape[1])
+    def _compose(self, control: Trunk, main: Trunk) -> Trunk:
+        rows = main.rows if self.per_example() else 1
+        z = pad_to(control.inputs["x"][:, :rows], (len(control.inputs["x"]), rows))
+        constants = dict(main.inputs)
+        inputs = {"x": constants.pop("x"), "main": constants, "z": z}
+        network = Network(_features, (control.network, main.network, main.width))
+        return Trunk(network, inputs, main.rows, control.layout | main.layout, control.width * main.width)
 
     def trunk(self, x: Array) -> Trunk:
-        return self._compose(x, self.base.trunk(self.z))
+        return self._compose(self.base.trunk(self.z), renamed(MAIN, whole(self._main.trunk(x))).trunk)
 
     def scaled(self, x: Array) -> Scaled:
         base, z, factors, unit = self.base.scaled(self.z)
-        radius = self.radius(x) or 1.0
-        return Scaled(Hypernetwork(base, z.reshape(self.requirements.shape)), x / radius, factors, unit * radius)
+        main, x, main_factors, main_unit = self._main.scaled(x)
+        learner = Hypernetwork(base, z.reshape(self.requirements.shape), self.main and main)
+        return Scaled(learner, x, with_prefix(MAIN, main_factors) | factors, unit * main_unit)
+
+    def _widened(self, x: Array, narrow: int, weights: Weights) -> Weights:
+        """Lay the head out for all the main model's features, where it was found for only ``narrow`` of them."""
+        w = weights["w"].reshape(*weights["w"].shape[:-1], -1, narrow)
+        return weights | {
+            "w": pad_to(w, (*w.shape[:-1], self._main.take(slice(1)).trunk(x[:1]).width)).reshape(*w.shape[:-2], -1)
+        }
 
     def narrowings(self, x: Array, neurons: int, subsolvers: Subsolvers) -> list[Narrowing]:
         controls = self.base.narrowings(self.z, neurons, subsolvers)
-        return [control._replace(trunk=self._compose(x, control.trunk)) for control in controls]
+        if self.main is None:
+            main = Linear().trunk(pad_to(x, (round_up(len(x), ROW_MULTIPLE), x.shape[1])))
+            return [control._replace(trunk=self._compose(control.trunk, main)) for control in controls]
+        own = renamed(MAIN, self.main.narrowings(x, neurons, subsolvers)[0])
 
-    def _aligned(self, weights: Weights) -> Weights:
-        """For a single z, one neuron along it lets θ fill its whole ball, which leaves a linear class."""
+        def lift(control: Narrowing, weights: Weights) -> Weights:
+            return self._widened(x, own.trunk.width, control.lift(own.lift(weights)))
+
+        how = own.how._replace(starts=max(own.how.starts, PRODUCT_STARTS))
+        return [
+            Narrowing(self._compose(control.trunk, own.trunk), partial(lift, control), how) for control in controls[:1]
+        ]
+
+    def _aligned(self, x: Array, weights: Weights) -> Weights:
+        """For a single z, one neuron along it lets θ fill its whole ball, which leaves the main model's own class."""
         first = EUCLIDEAN.align(self.z, 1)
-        draws = len(weights["w"])
+        draws, head = len(weights["w"]), {"w": weights["w"]}
         rest = {f"W_{i}": np.ones((draws, 1, 1)) for i in range(2, self.base.depth + 1)}
-        return {"W_1": np.tile(first, (draws, 1, 1)), **rest, **weights}
+        main = with_prefix(MAIN, {name: array for name, array in weights.items() if name != "w"})
+        return {"W_1": np.tile(first, (draws, 1, 1)), **rest, **main, **self._widened(x, head["w"].shape[-1], head)}
 
     def search(self, x: Array, subsolvers: Subsolvers) -> Search:
         if self.per_example():
             return super().search(x, subsolvers)
-        return Linear().search(x, subsolvers).lifted(self._aligned)
+        return self._main.search(x, subsolvers).lifted(partial(self._aligned, x))
 
     def search_heads(self, x: Array, heads: Heads, subsolvers: Subsolvers) -> Search:
         if self.per_example() or not heads.one_trunk:
             return super().search_heads(x, heads, subsolvers)
-        return Linear().search_heads(x, heads, subsolvers).lifted(self._aligned)
+        return self._main.search_heads(x, heads, subsolvers).lifted(partial(self._aligned, x))

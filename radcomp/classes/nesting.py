@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.classes.base import FunctionClass, Parametric, Searchable
+from radcomp.classes.base import FunctionClass, Parametric, Searchable, is_parametric
 from radcomp.classes.fnn import FNN
 from radcomp.classes.losses import Loss
 from radcomp.core.arrays import Array, pad_to
@@ -47,13 +47,15 @@ def _first_layers(net: FNN, depth: int, width: int) -> FNN:
 def is_reduced(function_class: FunctionClass, x: Array) -> bool:
     """Whether the class has a reduction of its own, or no network to cut down."""
     net = network_of(function_class)
+    if not getattr(function_class, "keeps_the_balls", True):
+        return net is None
     return net is None or (net.plain and not (isinstance(function_class, Loss) and not function_class.is_linear(x)))
 
 
 def stand_ins(function_class: Searchable, x: Array, *, is_check: bool) -> list[Searchable]:
     """The classes to search for this one: itself unless it is too deep, then any smaller ones that may do better."""
     net = network_of(function_class)
-    if net is None or is_reduced(function_class, x):
+    if net is None or is_reduced(function_class, x) or not is_parametric(function_class):
         return [function_class]
     nets = [net]
     if net.depth > DEEPEST:
@@ -88,7 +90,7 @@ def members(function_class: Parametric, x: Array, weights: Weights) -> Array:
     """For each draw, whether compact ``weights`` from some other class lie in this one."""
     blocks, corners = dict(function_class.problem(x).feasible.blocks), multiplied(weights)
     inside = np.ones(len(next(iter(weights.values()))), bool)
-    if corners.keys() != blocks.keys():
+    if corners.keys() != blocks.keys() or any(block.group for block in blocks.values()):
         return ~inside
     for name, block in blocks.items():
         array = corners[name]

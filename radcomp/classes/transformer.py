@@ -244,6 +244,8 @@ def pinned(function_class: Any, radius: float, d: int) -> Any:
     """The same class, with a default [CLS], which would follow the data's R, fixed for this ``radius``."""
     if isinstance(function_class, Wrapper) and function_class.takes_tokens:
         return replace(function_class, base=pinned(function_class.base, radius, d))
+    if getattr(function_class, "main", None):
+        return replace(function_class, main=pinned(function_class.main, radius, d))
     if isinstance(function_class, Transformer) and function_class.cls_token is None:
         return replace(function_class, cls_token=np.full(d, radius / math.sqrt(d)))
     return function_class

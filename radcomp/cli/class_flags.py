@@ -11,8 +11,8 @@ from radcomp.cli.options import Decorator, NumberList, flag
 from radcomp.storage.kinds import KINDS
 
 FILE = click.Path(exists=True, dir_okay=False)
-NOT_FLAGS = ("base", "control", "labels")
-"""These come from --base, from the other flags and from the data."""
+NOT_FLAGS = ("base", "control", "labels", "main")
+"""These come from --base, from the other flags and from the data. A main model needs Python."""
 SPECIAL_TYPES = {
     "widths": NumberList(int),
     "weight_bound": NumberList(float, collapse=True),

@@ -41,7 +41,7 @@ def _nest(kind: str, base: str, given: Collection[str]) -> list[str]:
     if "base" not in _names(kind):
         return [kind]
     if not issubclass(KINDS[kind], Headed):
-        return [kind, *_nest(base if kind == "projection" else "projection", base, given)]
+        return [kind, *_nest(base if kind in ("projection", "local") else "projection", base, given)]
     control = ["transformer"] if "control" in _names(kind) and "requirements" in given else []
     return [kind, "fnn" if "base" in _names(base) else base, *control]
 
@@ -111,7 +111,7 @@ class Blueprint:
 
     @property
     def takes_tokens(self) -> bool:
-        return next((KINDS[kind].takes_tokens for kind in self.kinds if issubclass(KINDS[kind], Headed)), False)
+        return next((KINDS[kind].takes_tokens is True for kind in self.kinds if issubclass(KINDS[kind], Headed)), False)
 
     def build(self, data: Loaded | None = None) -> FunctionClass:
         values: dict[str, Any] = DEFAULTS.copy()

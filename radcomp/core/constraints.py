@@ -1,7 +1,7 @@
 """Constraints on the parameters of a ``Model``: a norm ball around 0, or around given weights.
 
 Every constraint takes ``centre``: True for the model's own ``params`` (a bound on the distance from
-initialisation), or an array of the parameter's shape.
+initialisation), or an array of the parameter's shape. ``a & b`` asks for both.
 """
 
 import math
@@ -9,7 +9,9 @@ from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from radcomp.core.balls import Ball, Lp, Operator, SumOfLengths
+import numpy as np
+
+from radcomp.core.balls import Ball, Both, Lp, Operator, SumOfLengths
 from radcomp.core.errors import InputError, check_count, check_real
 
 MOST_AXES = 32
@@ -26,9 +28,23 @@ class Constraint(ABC):
     def __post_init__(self) -> None:
         object.__setattr__(self, "radius", check_real("radius", self.radius))
         check_count("axis", getattr(self, "axis", 0), -MOST_AXES)
-        p = getattr(self, "p", 2)
-        if p not in (1, 2, math.inf):
-            raise InputError(f"p is {p!r}; choose 1, 2 or math.inf.")
+        if getattr(self, "p", math.inf) != math.inf:
+            check_real("p", getattr(self, "p", 2), 1)
+
+    def __and__(self, other: "Constraint") -> "Constraint":
+        """Both constraints hold. They must have the same centre."""
+        if not isinstance(other, Constraint):
+            return NotImplemented
+        if not np.array_equal(*(False if each.centre is None else each.centre for each in (self, other))):
+            raise InputError("the two constraints joined by & have different centres; give both the same one.")
+        if self.joint_ball() and other.joint_ball():
+            raise InputError("& joins two constraints that are each Together; keep one of them joint.")
+        first, second = (other, self) if other.joint_ball() else (self, other)
+        return Intersection(first.radius * (second.radius > 0), first, second, centre=self.centre)
+
+    def joint_ball(self) -> Ball | None:
+        """The ball in which the leaves of one pattern lie together, if there is one."""
+        return None
 
     @abstractmethod
     def ball(self) -> Ball:
@@ -103,7 +119,7 @@ class Rows(Constraint):
     Args:
         radius: The bound on each norm.
         centre: The ball's centre: 0 by default, True for the model's own ``params``, or an array.
-        p: 1, 2 or ``math.inf``.
+        p: Any number from 1 to ``math.inf``.
         axis: The axis along which each norm is taken.
     """
 
@@ -122,7 +138,7 @@ class Columns(Rows):
     Args:
         radius: The bound on each norm.
         centre: The ball's centre: 0 by default, True for the model's own ``params``, or an array.
-        p: 1, 2 or ``math.inf``.
+        p: Any number from 1 to ``math.inf``.
         axis: The axis along which each norm is taken.
     """
 
@@ -157,3 +173,43 @@ class Fixed(Frobenius):
 
     def __init__(self, *, centre: Any = True) -> None:
         super().__init__(0.0, centre=centre)
+
+
+class Together(Constraint):
+    """One norm over all the leaves that a pattern matches, as if they were one long vector.
+
+    Args:
+        constraint: A ``Frobenius``, ``L1`` or ``LInf`` constraint, whose centre is 0 or True.
+
+    Example:
+        >>> model = rc.Model(lambda p, x: x @ p[0] + p[1], [np.ones(3), 0.0], {"*": rc.Together(rc.Frobenius(1.0))})
+    """
+
+    _ball: Ball
+
+    def __init__(self, constraint: Constraint) -> None:
+        if not isinstance(constraint, Frobenius | L1 | LInf) or not isinstance(constraint.centre, bool | None):
+            raise InputError("Together needs a norm of all entries, centred on 0 or True: Frobenius, L1 or LInf.")
+        super().__init__(constraint.radius, centre=constraint.centre)
+        object.__setattr__(self, "_ball", constraint.ball())
+
+    def ball(self) -> Ball:
+        return self._ball
+
+    def joint_ball(self) -> Ball:
+        """The same ball, for all the leaves."""
+        return self._ball
+
+
+@dataclass(frozen=True, eq=False)
+class Intersection(Constraint):
+    """What ``first & second`` gives."""
+
+    first: Any = None
+    second: Any = None
+
+    def ball(self) -> Ball:
+        return Both(self.first.ball(), self.second.ball(), self.second.radius / self.radius if self.radius else 1.0)
+
+    def joint_ball(self) -> Ball | None:
+        return self.first.joint_ball()

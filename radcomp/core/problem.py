@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from radcomp.core.arrays import Array, ArrayT, namespace, pad_to, round_up
@@ -9,6 +10,7 @@ from radcomp.core.balls import EUCLIDEAN, Ball
 
 Weights = dict[str, Array]
 Rectifier = Callable[[ArrayT], ArrayT]
+Method = Callable[[Ball], Callable[[ArrayT, int], ArrayT]]
 
 ROW_MULTIPLE, FEATURE_MULTIPLE = 32, 8
 """Data is padded to multiples of these, so that problems of similar size share a compiled program."""
@@ -57,6 +59,8 @@ class Block:
     """The centre of the ball, if it is not 0. With radius 0, the parameter is fixed there and left out of results."""
     passes_from: int | None = None
     """For an inner layer, the column at which an identity matrix starts that passes its inputs on."""
+    group: tuple[str, Ball] | None = None
+    """The name of the parameters that also lie in one ball together, as a long vector, and that ball."""
 
     @property
     def rank(self) -> int:
@@ -76,22 +80,48 @@ class FeasibleSet:
 
     blocks: tuple[tuple[str, Block], ...]
 
-    def _by_ball(
-        self, method: Callable[[Ball], Callable[[ArrayT, int], ArrayT]], point: dict[str, ArrayT]
-    ) -> dict[str, ArrayT]:
+    def _by_ball(self, method: Method[ArrayT], point: dict[str, ArrayT]) -> dict[str, ArrayT]:
         return {name: method(block.ball)(point[name], block.rank) for name, block in self.blocks if name in point}
+
+    def _by_group(self, method: Method[ArrayT], point: dict[str, ArrayT]) -> dict[str, ArrayT]:
+        """Only the parameters that are in a group."""
+        found: dict[str, ArrayT] = {}
+        for group in dict.fromkeys(block.group for name, block in self.blocks if block.group and name in point):
+            blocks = {name: block for name, block in self.blocks if block.group == group}
+            flat = [
+                point[name].reshape(*point[name].shape[: point[name].ndim - block.rank], -1)
+                for name, block in blocks.items()
+            ]
+            xp = namespace(*flat)
+            parts = xp.split(
+                method(group[1])(xp.concatenate(flat, -1), 1), list(accumulate(a.shape[-1] for a in flat))[:-1], -1
+            )
+            found |= {name: part.reshape(point[name].shape) for name, part in zip(blocks, parts, strict=True)}
+        return found
+
+    def _jointly(self, method: Method[ArrayT], point: dict[str, ArrayT]) -> dict[str, ArrayT]:
+        """By each group's ball, and by its own for a parameter that is in no group."""
+        grouped = self._by_group(method, point)
+        alone = self._by_ball(method, {name: a for name, a in point.items() if name not in grouped})
+        return {name: (alone | grouped)[name] for name, _ in self.blocks if name in point}
+
+    def _within_their_own(self, method: Method[ArrayT], point: dict[str, ArrayT]) -> dict[str, ArrayT]:
+        """A member of a group may have a second norm of its own."""
+        names = [name for name, block in self.blocks if block.group and block.ball != block.group[1]]
+        return point | self._by_ball(method, {name: point[name] for name in names if name in point})
 
     def project(self, point: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """A point of the set that is nearest, or nearly so."""
-        return self._by_ball(lambda ball: ball.project, point)
+        point = self._within_their_own(lambda ball: ball.project, self._jointly(lambda ball: ball.project, point))
+        return point | self._by_group(lambda ball: ball.shrink, point)
 
     def shrink(self, point: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """The point, scaled down just enough to lie in the set. This is what makes a witness feasible."""
-        return self._by_ball(lambda ball: ball.shrink, point)
+        return self._within_their_own(lambda ball: ball.shrink, self._jointly(lambda ball: ball.shrink, point))
 
     def normalise(self, point: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """The point, scaled onto the boundary."""
-        return self._by_ball(lambda ball: ball.normalise, point)
+        return self._within_their_own(lambda ball: ball.shrink, self._jointly(lambda ball: ball.normalise, point))
 
     def align(self, gradient: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """The point of the set with the largest inner product with ``gradient``."""
@@ -99,15 +129,15 @@ class FeasibleSet:
 
     def direction(self, gradient: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """A step uphill of about the set's own size."""
-        return self._by_ball(lambda ball: ball.direction, gradient)
+        return self._jointly(lambda ball: ball.direction, gradient)
 
     def squash(self, free: dict[str, ArrayT]) -> dict[str, ArrayT]:
         """A smooth map from unconstrained parameters onto the set."""
-        return self._by_ball(lambda ball: ball.squash, free)
+        return self._within_their_own(lambda ball: ball.shrink, self._jointly(lambda ball: ball.squash, free))
 
     def unsquash(self, point: Weights) -> Weights:
         """Parameters that ``squash`` takes to this point, or just inside it."""
-        return self._by_ball(lambda ball: ball.unsquash, point)
+        return self._jointly(lambda ball: ball.unsquash, point)
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_locator(style.round_ticks(integer=True))
     style.title(ax, repr(est.function_class))
     style.legend(ax)
-    return ax
+    return style.finished(ax)
 
 
 def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
@@ -133,7 +133,7 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(counts)
     style.title(ax, repr(est.function_class))
     style.legend(ax)
-    return ax
+    return style.finished(ax)
 
 
 def _kernel_outputs(kernel: Kernel, x: Array, alpha: Array, points: Array) -> Array:
@@ -219,4 +219,4 @@ def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = Non
     found = "the supremum" if est.record.draws.exact[i] else "the best found"
     style.title(ax, f"Draw {i}: correlation {number(est.values[i])}, {found}")
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2, frameon=False, fontsize=8)
-    return ax
+    return style.finished(ax, bar.ax)

@@ -1,6 +1,5 @@
 """The ratio of a bound to the estimate, over two settings of a sweep."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from matplotlib.collections import QuadMesh
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Patch, Rectangle
 
-from radcomp.core.arrays import Array
+from radcomp.core.arrays import Array, ceil_div
 from radcomp.core.errors import InputError
 from radcomp.plots import style
 from radcomp.plots.columns import (
@@ -25,7 +24,8 @@ from radcomp.plots.columns import (
     numbers,
     settings,
 )
-from radcomp.plots.style import INK, RED, plain
+from radcomp.plots.style import INK, RED
+from radcomp.plots.text import plain, typeset
 
 MOST_LABELLED = 12
 """Along a side, the most cells that have room for a number or a tick each."""
@@ -86,48 +86,27 @@ def _mark_refuted(ax: Axes, cells: set[tuple[int, int]]) -> None:
 
 
 def _label_axis(axis: Axis, name: str, values: list[Any]) -> None:
-    step = math.ceil(len(values) / MOST_LABELLED)
+    step = ceil_div(len(values), MOST_LABELLED)
     axis.set_ticks(range(0, len(values), step), [plain(value) for value in values[::step]])
     axis.set_label_text(plain(name))
 
 
-def _colour_bar(ax: Axes, mesh: QuadMesh, *, exact: bool) -> None:
+def _colour_bar(ax: Axes, mesh: QuadMesh, *, exact: bool) -> Axes:
     bar = ax.figure.colorbar(mesh, ax=ax)
     bar.set_label(f"bound / {style.estimate_label(exact=exact)}")
     bar.ax.tick_params(labelsize=9)
     style.log_ticks(bar.ax.yaxis)
+    return bar.ax
 
 
 def _heading(ax: Axes, title: str, label: str, others: list[str]) -> None:
     rest = ", ".join(map(plain, others))
     if rest:
         label += f"; the least ratio over {rest}"
-    style.title(ax, title)
-    lines = [ax.get_title("left"), label]
-    ax.set_title("\n".join(filter(None, lines)), loc="left", fontsize=10)
+    style.title(ax, title, label)
 
 
-def tightness(
-    frame: pd.DataFrame, bound: str | None = None, *, over: Sequence[str] | None = None, ax: Axes | None = None
-) -> Axes:
-    """A heat map of bound / estimate over two settings. A search can only make this ratio too large.
-
-    Args:
-        frame: What ``rc.sweep`` returns, some of its rows, or its CSV file read back with pandas.
-        bound: The name of a bound, by default the least proved one at each point.
-        over: The settings across and up, by default the first two that vary. A cell shows the least ratio over any
-            others, and is marked if the bound is refuted at any of its points.
-        ax: Where to draw; by default, on a new figure.
-
-    Returns:
-        The matplotlib axes.
-
-    Example:
-        ```python
-        frame = rc.sweep(rc.Linear(), "spherical", {"n": [16, 64], "d": [2, 8]})
-        rc.plot.tightness(frame)
-        ```
-    """
+def _drawn(frame: pd.DataFrame, bound: str | None, over: Sequence[str] | None, ax: Axes | None) -> Axes:
     varied = settings(frame)
     pair = _pair(frame, over, varied)
     values, refuted, label = _compared(frame, bound)
@@ -141,6 +120,37 @@ def tightness(
     _mark_refuted(ax, set(zip(across.places[refuted], up.places[refuted], strict=True)))
     _label_axis(ax.xaxis, pair[0], across.values)
     _label_axis(ax.yaxis, pair[1], up.values)
-    _colour_bar(ax, mesh, exact=bool(flags(frame, "exact").all()))
+    bar = _colour_bar(ax, mesh, exact=bool(flags(frame, "exact").all()))
     _heading(ax, frame.attrs.get("title", ""), label, [name for name in varied if name not in pair])
-    return ax
+    return style.finished(ax, bar)
+
+
+def tightness(
+    frame: pd.DataFrame,
+    bound: str | None = None,
+    *,
+    over: Sequence[str] | None = None,
+    ax: Axes | None = None,
+    math: bool = False,
+) -> Axes:
+    """A heat map of bound / estimate over two settings. A search can only make this ratio too large.
+
+    Args:
+        frame: What ``rc.sweep`` returns, some of its rows, or its CSV file read back with pandas.
+        bound: The name of a bound, by default the least proved one at each point.
+        over: The settings across and up, by default the first two that vary. A cell shows the least ratio over any
+            others, and is marked if the bound is refuted at any of its points.
+        ax: Where to draw; by default, on a new figure.
+        math: Typeset the settings as their symbols, and any ``$…$`` in your own names as mathematics.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        ```python
+        frame = rc.sweep(rc.Linear(), "spherical", {"n": [16, 64], "d": [2, 8]})
+        rc.plot.tightness(frame)
+        ```
+    """
+    with typeset(math):
+        return _drawn(frame, bound, over, ax)

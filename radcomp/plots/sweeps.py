@@ -16,20 +16,22 @@ from radcomp.core.document import percent
 from radcomp.core.errors import InputError
 from radcomp.plots import style
 from radcomp.plots.columns import (
-    bound_names,
     check_names,
+    chosen,
     estimates,
+    fixed_points,
     flags,
     is_proved,
     levels,
     numbers,
     settings,
     under_test,
-    worth_drawing,
 )
-from radcomp.plots.style import COLOURS, DASHES, GREY, MARKERS, RED, plain
+from radcomp.plots.style import COLOURS, DASHES, GREY, INK, MARKERS, RED
+from radcomp.plots.text import plain, typeset
 
-MOST_TICKS = 9
+COINCIDENT = 0.02
+MOST_TICKS, TICK_CHARACTERS = 9, 36
 GAPS_IN_SPAN = 14
 """Each value gets a tick of its own if no two are closer than the span over this, where their labels would touch."""
 MOST_LEVEL_CHARACTERS = 40
@@ -54,8 +56,10 @@ def _positions(ax: Axes, column: pd.Series) -> Array:
     log = values[0] > 0 and column.name != "depth"
     ax.set_xscale("log" if log else "linear")
     spaced = np.log(values) if log else np.array(values)
-    if len(values) <= MOST_TICKS and (np.diff(spaced) > np.ptp(spaced) / GAPS_IN_SPAN).all():
-        ax.set_xticks(values, [plain(v) if isinstance(v, int) else f"{v:.3g}" for v in values])
+    labels = [plain(v) if isinstance(v, int) else f"{v:.3g}" for v in values]
+    fits = len(values) * max(map(len, labels)) <= TICK_CHARACTERS * (1 if style.is_narrow(ax) else 1.5)
+    if fits and len(values) <= MOST_TICKS and (np.diff(spaced) > np.ptp(spaced) / GAPS_IN_SPAN).all():
+        ax.set_xticks(values, labels)
         ax.xaxis.set_minor_locator(ticker.NullLocator())
     elif log:
         ax.set_xlim(values[0] / 1.1, values[-1] * 1.1)
@@ -154,6 +158,16 @@ class Chart:
             COLOURS if len(groups) <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(groups)))
         )
         self.looks = {name: _bound_look(i, several=self.several, joined=self.joined) for i, name in enumerate(names)}
+        self._widen_the_covered()
+
+    def _widen_the_covered(self) -> None:
+        """A bound that later lines would hide, the estimate's included, is drawn wider, and shows around them."""
+        curves = [*(numbers(self.frame, f"bound:{name}") for name in self.names), estimates(self.frame)]
+        for i, look in enumerate(self.looks.values()):
+            covers = sum(
+                np.allclose(curves[i], later, rtol=COINCIDENT, atol=0, equal_nan=True) for later in curves[i + 1 :]
+            )
+            look |= {"linewidth": look["linewidth"] + 2 * covers, "markersize": look["markersize"] + 3.5 * covers}
 
     def draw_line(self, i: int) -> Entry:
         label, index = self.groups[i]
@@ -208,16 +222,46 @@ def _setting_across(frame: pd.DataFrame, over: str | None, varied: list[str]) ->
     return over
 
 
-def _bounds_to_draw(frame: pd.DataFrame, bounds: str | Sequence[str] | None, *, several: bool) -> list[str]:
-    if bounds is None:
-        return under_test(frame) if several else worth_drawing(frame)
-    names = [bounds] if isinstance(bounds, str) else list(bounds)
-    check_names("bound", names, bound_names(frame))
-    return names
+def _fixed_point(ax: Axes, frame: pd.DataFrame) -> list[Entry]:
+    """The diagonal, and where the estimate meets it."""
+    r, limits = np.sort(numbers(frame, "r")), ax.get_ylim()
+    (line,) = ax.plot(r, r, color=GREY, linewidth=0.8)
+    ax.set_ylim(limits)
+    point = fixed_points(frame)["estimate"]
+    if np.isnan(point):
+        return [(line, "complexity = r; the fixed point is outside")]
+    (star,) = ax.plot(point, point, "*", color=INK, markersize=10, zorder=6, gid="fixed point")
+    return [((line, star), f"fixed point of the estimate: r ≈ {point:.3g}")]
+
+
+def _drawn(
+    frame: pd.DataFrame, over: str | None, bounds: str | Sequence[str] | None, ax: Axes | None, label: str
+) -> Axes:
+    varied = settings(frame)
+    over = _setting_across(frame, over, varied)
+    repeats = frame[over].astype(str).duplicated().any()
+    others = [name for name in varied if name != over] if repeats else []
+    groups = _groups(frame, others)
+    names = under_test(frame) if bounds is None and len(groups) > 1 else chosen(frame, bounds)
+
+    ax = style.prepared(ax)
+    chart = Chart(ax, frame, over, groups, names)
+    lines = [chart.draw_line(i) for i in range(len(groups))]
+    chart.scale_axes()
+    ax.set_ylabel(label)
+    style.title(ax, frame.attrs.get("title", ""))
+    fixed_point = _fixed_point(ax, frame) if over == "r" and "fixed_point" in frame.attrs else []
+    style.legend(ax, chart.legend_entries(lines) + fixed_point)
+    return style.finished(ax)
 
 
 def sweep(
-    frame: pd.DataFrame, over: str | None = None, bounds: str | Sequence[str] | None = None, *, ax: Axes | None = None
+    frame: pd.DataFrame,
+    over: str | None = None,
+    bounds: str | Sequence[str] | None = None,
+    *,
+    ax: Axes | None = None,
+    math: bool = False,
 ) -> Axes:
     """The estimate, its bracket and the bounds against one setting, with a line for each value of the others.
 
@@ -227,6 +271,7 @@ def sweep(
         bounds: The names of the bounds to draw. By default the published ones, the claims and the best of the
             project's own; with several lines only the paper's bounds and the claims.
         ax: Where to draw; by default, on a new figure.
+        math: Typeset the settings as their symbols, and any ``$…$`` in your own names as mathematics.
 
     Returns:
         The matplotlib axes.
@@ -237,18 +282,40 @@ def sweep(
         rc.plot.sweep(frame).figure.savefig("growth.png")
         ```
     """
-    varied = settings(frame)
-    over = _setting_across(frame, over, varied)
-    repeats = frame[over].astype(str).duplicated().any()
-    others = [name for name in varied if name != over] if repeats else []
-    groups = _groups(frame, others)
-    names = _bounds_to_draw(frame, bounds, several=len(groups) > 1)
+    with typeset(math):
+        return _drawn(frame, over, bounds, ax, "Rademacher complexity")
 
-    ax = style.prepared(ax)
-    chart = Chart(ax, frame, over, groups, names)
-    lines = [chart.draw_line(i) for i in range(len(groups))]
-    chart.scale_axes()
-    ax.set_ylabel("Rademacher complexity")
-    style.title(ax, frame.attrs.get("title", ""))
-    style.legend(ax, chart.legend_entries(lines))
-    return ax
+
+def ratio(
+    frame: pd.DataFrame,
+    over: str | None = None,
+    bounds: str | Sequence[str] | None = None,
+    *,
+    ax: Axes | None = None,
+    math: bool = False,
+) -> Axes:
+    """Each bound ÷ the estimate against one setting. A search can only make this ratio too large.
+
+    Args:
+        frame: As for ``sweep``.
+        over: The setting on the horizontal axis, by default the first that varies.
+        bounds: The names of the bounds to draw, as for ``sweep``.
+        ax: Where to draw; by default, on a new figure.
+        math: Typeset the labels, as for ``sweep``.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        ```python
+        rc.plot.ratio(rc.sweep(rc.Linear(), "spherical", {"d": [1, 4, 16]}))
+        ```
+    """
+    settings(frame)
+    means, shares = estimates(frame), frame.copy()
+    for name in frame:
+        if name in ("mean", "estimate", "lower", "upper") or str(name).startswith("bound:"):
+            shares[name] = numbers(frame, name) / np.where(means > 0, means, np.nan)
+    shares.attrs.pop("fixed_point", None)
+    with typeset(math):
+        return _drawn(shares, over, bounds, ax, "bound ÷ estimate")

@@ -137,7 +137,8 @@ class Bracket:
         bounds = list(limits.built_in_bounds(self.record.job))
         taken = {bound.name for bound in bounds}
         for name, value in self.record.job.claims.items():
-            bounds.append(Bound(f"{name} (yours)" if name in taken else name, value, proved=False))
+            label = self.record.job.labels.get(name, "")
+            bounds.append(Bound(f"{name} (yours)" if name in taken else name, value, proved=False, formula=label))
         judged = Bounds(bound.judged(self.lower) for bound in sorted(bounds, key=lambda bound: bound.value))
         for text in alarms(self.record, judged):
             warnings.warn(text, RuntimeWarning, stacklevel=3)

@@ -14,6 +14,7 @@ from radcomp.classes.fnn import DEEPEST_CHECK, FNN, layers_searched
 from radcomp.classes.headed import Headed
 from radcomp.classes.hypernetwork import Hypernetwork
 from radcomp.classes.kernel import Kernel
+from radcomp.classes.local import Local
 from radcomp.classes.losses import Loss, RankingLoss
 from radcomp.classes.nesting import DEEPEST, SHALLOW
 from radcomp.classes.projection import Projection
@@ -67,7 +68,7 @@ def facts(cls: FunctionClass, x: Array) -> list[Fact]:
             return _headed_facts(cls, x)
         case Loss():
             return _loss_facts(cls, x)
-        case Projection():
+        case Projection() | Local():
             return facts(cls.base, x)
         case Finite():
             return [Fact("functions", x.shape[1], "one for each column")]

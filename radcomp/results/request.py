@@ -2,16 +2,16 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from radcomp.classes.base import FunctionClass, check_class
 from radcomp.classes.settings import check_range
-from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count
 from radcomp.data.convert import as_signs
+from radcomp.results.claims import BoundFunction, Claim, claimed
 from radcomp.results.result import Estimate
 from radcomp.results.resuming import Destination, ResumableRun
 from radcomp.runs.driver import Progress, run
@@ -21,22 +21,6 @@ DRAWS = 256
 """By default. The standard error is then a sixteenth of the spread of the values."""
 DRAWS_UNDER_RTOL = 16384
 """The default cap, for a run that stops once its limit is close enough."""
-
-BoundFunction = Callable[[Any, Array], float]
-
-
-def claimed(name: str, formula: BoundFunction, function_class: FunctionClass, x: Array) -> float:
-    """The value of a caller's own bound."""
-    if not callable(formula):
-        raise InputError(f"the bound {name!r} is {formula!r}; give a function of the class and the data.")
-    answer = formula(function_class, x)
-    try:
-        value = float(answer)
-    except (TypeError, ValueError):
-        value = math.nan
-    if math.isnan(value):
-        raise InputError(f"the bound {name!r} returned {answer!r}; make it return one number.")
-    return value
 
 
 def _source(size: int, draws: int, exhaustive: bool | None, *, given: bool, fresh: bool) -> str:
@@ -74,7 +58,8 @@ def planned(
     if not isinstance(bounds, Mapping | None):
         raise InputError("bounds must map names to functions, as in bounds={'mine': lambda cls, x: ...}.")
     claims = {str(name): claimed(name, formula, function_class, x) for name, formula in (bounds or {}).items()}
-    job = replace(job, x=x, source=source, given=given, claims=claims)
+    labels = {str(name): str(formula) for name, formula in (bounds or {}).items() if isinstance(formula, Claim)}
+    job = replace(job, x=x, source=source, given=given, claims=claims, labels=labels)
     job.check()
     if given is not None:
         return job, len(given)
@@ -116,7 +101,8 @@ def estimate(
             ``ProjectedAscent`` or bare optax optimiser.
         gaussian: Use standard normal numbers in place of signs.
         absolute: Maximise the absolute value of the correlation.
-        bounds: Your own bounds by name, each a function of the class and the data that gives a number.
+        bounds: Your own bounds by name, each a function of the class and the data that gives a number. A
+            ``Claim`` adds a label and a source.
         chunk: How many draws are held in memory at once. It changes no sign.
         out: A result file. Finished chunks are kept beside it, and the same call resumes after an interruption.
         progress: Called with the draws done and the total after each chunk.

@@ -65,6 +65,7 @@ def _comparison(est: Bracket) -> list[Table | str]:
         for b in worth_showing(est.bounds)
     ]
     parts: list[Table | str] = [Table(("bound", "value", "÷ estimate", "verdict"), rows)] if rows else []
+    parts += [f"{name} is your own claim: {label}." for name, label in est.record.job.labels.items()]
     parts += map(Alert, alarms(est.record, est.bounds))
     for bound in est.bounds:
         if bound.refuted and not bound.proved:

@@ -34,6 +34,8 @@ class Job:
     rtol: float | None = None
     claims: Mapping[str, float] = field(default_factory=dict)
     """The values of the caller's own bounds."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The caller's words for some of them."""
 
     def __post_init__(self) -> None:
         """Each setting on its own. ``check`` looks at them together."""

@@ -59,7 +59,7 @@ def encode_job(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
         "data": fingerprint(job.data),
         "settings": _settings(job),
         "claims": {name: repr(value) for name, value in job.claims.items()},
-    }
+    } | ({"labels": dict(job.labels)} if job.labels else {})
 
 
 def _decode_job(header: dict[str, Any], arrays: dict[str, Array]) -> Job:
@@ -69,6 +69,7 @@ def _decode_job(header: dict[str, Any], arrays: dict[str, Array]) -> Job:
         frozen(arrays["x"]) if "x" in arrays else None,
         given=as_signs(arrays["signs"], arrays["signs"].shape[1:]) if settings["source"] == "given" else None,
         claims={name: float(value) for name, value in header["claims"].items()},
+        labels={name: str(text) for name, text in header["labels"].items()},
         **settings,
     )
 

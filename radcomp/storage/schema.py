@@ -36,7 +36,14 @@ SETTINGS = {
     "rtol": None,
     "solver": "auto",
 }
-JOB_HEADER = {"class": REQUIRED, "data": REQUIRED, "settings": REQUIRED, "claims": {}, "planned_draws": None}
+JOB_HEADER = {
+    "class": REQUIRED,
+    "data": REQUIRED,
+    "settings": REQUIRED,
+    "claims": {},
+    "labels": {},
+    "planned_draws": None,
+}
 """What was estimated: in a result, and in the first chunk of a run."""
 DRAWS_HEADER = {"solver": REQUIRED, "run": None}
 """In every result and chunk."""

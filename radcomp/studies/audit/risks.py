@@ -12,12 +12,13 @@ from radcomp.bounds import Bound
 from radcomp.classes.base import FunctionClass
 from radcomp.classes.embedding import Embedding
 from radcomp.classes.fnn import FNN
+from radcomp.classes.hypernetwork import Hypernetwork
 from radcomp.classes.linear import Linear
 from radcomp.classes.surrogates import LOSSES, surrogate
 from radcomp.classes.transformer import Transformer
 from radcomp.core.arrays import Array, row_norms
 from radcomp.data.synthetic import synthetic
-from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement
+from radcomp.studies.audit.readings import Budget, Measurement, Reading, Statement, by_estimate
 from radcomp.studies.generalization import generalization
 
 N, D, TARGETS = 64, 64, 3
@@ -174,6 +175,15 @@ def theorem_5_8() -> Statement:
 def theorem_5_9() -> Statement:
     claim = partial(paper.theorem_5_9, **UNIT, n=1, c=1, lipschitz=1, loss_bound=1, delta=DELTA)
     flat = claim(n=SEEN, qk_bound=1e-6, output_bound=32, control_lipschitz=1e-5, output_range=32)
+
+    def generated(qk_bound: float) -> Hypernetwork:
+        """Three ReLU layers turn one requirement into the head of a Transformer."""
+        return Hypernetwork(FNN((64,) * 3), np.ones(1), Transformer(32, qk_bound))
+
+    def complexity(qk_bound: float, lipschitz: float, family: str, budget: Budget) -> Measurement:
+        x, claimed = synthetic(family, N, 8, tokens=4, seed=budget.seed), (4 * qk_bound + 16 * lipschitz) / math.sqrt(N)
+        return by_estimate("zhang2025/theorem-5.9", generated(qk_bound), x, budget, claimed, proved=qk_bound >= 1)
+
     return Statement(
         "zhang2025/theorem-5.9",
         "hypernetwork-based learner: risk − empirical risk ≤ slack, at δ = 1/2",
@@ -182,6 +192,8 @@ def theorem_5_9() -> Statement:
         [
             _known_gap("M√n < μE, one point", claim(head_bound=2, output_range=2), _no_gap, 1),
             _known_gap("B_WQK = 1e-6, μ_ctrl = 1e-5", flat, _memorised, 1),
-            _ordinary("unit norms", claim(n=N, c=TARGETS, loss_bound=2, output_range=1), Transformer(32), _neuron_gap),
+            _ordinary("unit norms", claim(n=N, c=TARGETS, loss_bound=2, output_range=1), generated(1), _neuron_gap),
+            Reading("the complexity that its proof assumes, unit norms", partial(complexity, 1, 1), ["spherical"]),
+            Reading("the same, B_WQK = μ_ctrl = 0.001", partial(complexity, 0.001, 0.001), ["spherical"]),
         ],
     )

@@ -24,7 +24,7 @@ from radcomp.studies.generalization.scope import SINGLE_ROUNDING, input_radius
 
 MARGIN_STEPS = 4
 """Margins are tried at the powers of 2^(1/4)."""
-DOUBLINGS_BELOW, DOUBLINGS_ABOVE = 24, 2
+DOUBLINGS_BELOW, DOUBLINGS_ABOVE = 24, 10
 """How far from the largest margin on the sample."""
 ASSUMED = (
     "The rows are independent draws from one distribution.",

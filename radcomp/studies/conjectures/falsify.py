@@ -11,7 +11,7 @@ from typing import Any
 
 from radcomp.classes.base import FunctionClass
 from radcomp.core.errors import InputError, check_count, check_share
-from radcomp.results.request import BoundFunction
+from radcomp.results.claims import BoundFunction
 from radcomp.runs.driver import Progress
 from radcomp.runs.job import MOST_DRAWS
 from radcomp.storage.archive import check_destination
@@ -44,8 +44,9 @@ def _checked(confidence: float, trials: int, draws: int, out: Any) -> tuple[floa
 
 def _finding(hunt: Hunt, case: Case, draws: int, confidence: float, runs: int = 1) -> Finding:
     est = case.search.confirmed(case.sample, draws, confidence, runs)
+    ranges = MappingProxyType(hunt.space.searched(case.settings) | {"domain": [hunt.domain]})
     settings, tried = MappingProxyType(case.settings), len(hunt.cases)
-    return Finding(settings, est, case.sample.origin, tried, tuple(hunt.skipped), hunt.spending.was_cut)
+    return Finding(settings, est, case.sample.origin, tried, tuple(hunt.skipped), hunt.spending.was_cut, ranges)
 
 
 def falsify(
@@ -61,6 +62,7 @@ def falsify(
     progress: Progress | None = None,
     effort: float = 1.0,
     time_budget: float | None = None,
+    domain: str = "ball",
 ) -> Finding:
     """Look for settings and data on which the complexity exceeds a formula.
 
@@ -68,7 +70,8 @@ def falsify(
         formula: The claimed upper bound, as ``formula(cls, x)``.
         make: Builds the class, as ``make(**settings)``. A setting at which it raises ``InputError`` is skipped.
         ranges: For each setting, a tuple (low, high) or a list of choices. The names n, d, T and radius describe
-            the data; they have defaults, and reach ``make`` only if its signature names them.
+            the data; they have defaults, and reach ``make`` only if its signature names them. The default ranges
+            of n and d grow while the ratio rises at their ends. If ``make`` names ``labels``, it gets n labels ±1.
         seed: Decides the search and the final signs.
         confidence: A true bound is refuted with probability at most 1 minus this. The default is high because the
             search seeks out the cases in which a true bound is attained.
@@ -78,6 +81,7 @@ def falsify(
         progress: Called with the steps done and their total. By default a terminal shows a bar.
         effort: A multiple of the default work in each search for a supremum.
         time_budget: About the most seconds to take. The search then ends early, and the result may have fewer draws.
+        domain: "ball", or "cube" if the radius is to bound each entry of the data.
 
     Returns:
         A small counterexample, or else the tightest case found. Its ``refuted`` says which.
@@ -89,7 +93,7 @@ def falsify(
         ```
     """
     confidence, trials, draws = _checked(confidence, trials, draws, out)
-    hunt = Hunt(formula, Space(make, ranges), seed, Spending.of(effort, time_budget))
+    hunt = Hunt(formula, Space(make, ranges), seed, Spending.of(effort, time_budget), domain)
     total = trials + LAST_STEPS
     with reporting(progress, total) as report:
         for done, case in enumerate(hunt.explore(trials), 1):
@@ -98,7 +102,7 @@ def falsify(
                 best = hunt.judge(case)
                 break
         else:
-            best = hunt.best()
+            best = hunt.widened() or hunt.best()
         report(trials + 1, total)
         if best.sample.score > 1 + ROUNDING:
             best = hunt.shrunk(best)
@@ -143,6 +147,7 @@ def least_constant(
     progress: Progress | None = None,
     effort: float = 1.0,
     time_budget: float | None = None,
+    domain: str = "ball",
 ) -> LeastConstant:
     """For a bound C·formula, the least C that the estimates force, and how that grows with each setting.
 
@@ -158,6 +163,7 @@ def least_constant(
         progress: Called with the steps done and their total. By default a terminal shows a bar.
         effort: A multiple of the default work in each search for a supremum.
         time_budget: About the most seconds to take. The search then ends early, and the result may have fewer draws.
+        domain: "ball", or "cube" if the radius is to bound each entry of the data.
 
     Returns:
         The ``constant``, the case that forces it, and its ``growth`` in each setting.
@@ -169,7 +175,7 @@ def least_constant(
         ```
     """
     confidence, trials, draws = _checked(confidence, trials, draws, out)
-    hunt = Hunt(formula, Space(make, ranges), seed, Spending.of(effort, time_budget))
+    hunt = Hunt(formula, Space(make, ranges), seed, Spending.of(effort, time_budget), domain)
     total = trials + LAST_STEPS
     with reporting(progress, total) as report:
         for done, _ in enumerate(hunt.explore(trials), 1):

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ class Finding(Displayed):
     """For each setting that could not be used, the reason."""
     out_of_time: bool = False
     """Whether the time budget cut the search or the draws short."""
+    ranges: Mapping[str, Any] = field(default_factory=dict)
+    """What was searched, as (low, high) or as a list of choices, after any widening."""
 
     @property
     def value(self) -> float:
@@ -136,7 +138,7 @@ def _case(finding: Finding) -> list[Table | str]:
     est = finding.estimate
     rows = [
         ("complexity", number(est.lower), _basis(finding)),
-        ("formula", _signed(finding.value), "your claim"),
+        ("formula", _signed(finding.value), ": ".join(["your claim", *est.record.job.labels.values()])),
         ("ratio", _signed(finding.ratio), "complexity ÷ formula"),
         *[(name, _setting(value), "setting") for name, value in finding.settings.items()],
     ]
@@ -145,7 +147,13 @@ def _case(finding: Finding) -> list[Table | str]:
 
 def _closing(finding: Finding) -> list[str]:
     est = finding.estimate
-    lines = [f"Settings tried: {finding.tried}."]
+    ranges = [
+        f"{name} from {_setting(given[0])} to {_setting(given[1])}"
+        if isinstance(given, tuple)
+        else f"{name} = {' or '.join(map(_setting, given))}"
+        for name, given in finding.ranges.items()
+    ]
+    lines = [f"Settings tried: {finding.tried}.", f"Ranges searched: {'; '.join(ranges)}."]
     if finding.out_of_time:
         lines.append("The time budget cut this study short; a longer one may find more.")
     if finding.skipped:

@@ -6,11 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from radcomp.core.errors import InputError, check_count
-from radcomp.results.request import BoundFunction
-from radcomp.studies.conjectures.ranges import Coordinates, Space, moved
+from radcomp.core.errors import InputError, check_choice, check_count
+from radcomp.results.claims import BoundFunction
+from radcomp.studies.conjectures.ranges import WIDEST, Coordinates, Range, Space, moved
 from radcomp.studies.conjectures.spending import Spending
-from radcomp.studies.conjectures.worst_case import JUDGE_DRAWS, SCOUT_DRAWS, Candidate, DataSearch, rank, ranked
+from radcomp.studies.conjectures.worst_case import (
+    DOMAINS,
+    JUDGE_DRAWS,
+    SCOUT_DRAWS,
+    Candidate,
+    DataSearch,
+    rank,
+    ranked,
+)
 
 FINALISTS = 4
 """The leading cases that are refined, and judged again with more draws."""
@@ -23,6 +31,8 @@ TRIES_A_FINALIST = 4
 CLEAR_IF_SAMPLED = 1.1
 CLEAR_IF_ENUMERATED = 1.001
 """The score above which a violation is clear. Without sampling error, only the starting points can change it."""
+RISING = 1.02
+"""The factor by which a ratio must grow, from the middle of a range to its end, for the range to be widened."""
 WORTH_JUDGING = 0.8
 """A scout's score is cautious, as it has few draws, so one somewhat below 1 may still hide a violation."""
 
@@ -50,12 +60,13 @@ def leaders(cases: Iterable[Case | None]) -> list[Case]:
 class Hunt:
     """Remembers every point that it has tried, and why any was skipped."""
 
-    def __init__(self, formula: BoundFunction, space: Space, seed: int, spending: Spending) -> None:
+    def __init__(self, formula: BoundFunction, space: Space, seed: int, spending: Spending, domain: str) -> None:
         if not callable(formula):
             raise InputError(f"formula is {formula!r}; give a function of the class and the data.")
         self.formula = formula
         self.space = space
         self.spending = spending
+        self.domain = check_choice("domain", domain, DOMAINS)
         self.seed = check_count("seed", seed, 0)
         self.rng = np.random.default_rng(self.seed)
         self.cases: dict[Coordinates, Case | None] = {}
@@ -68,7 +79,9 @@ class Hunt:
             self.cases[point] = None
             try:
                 made, settings = self.space.build(point)
-                search = DataSearch(made, float(settings["radius"]), self.seed, self.formula, self.spending)
+                search = DataSearch(
+                    made, float(settings["radius"]), self.seed, self.formula, self.spending, self.domain
+                )
                 samples = search.families(settings["n"], settings["d"], settings.get("T"), SCOUT_DRAWS)
                 self.cases[point] = Case(point, settings, search, samples[0])
             except InputError as error:
@@ -105,6 +118,26 @@ class Hunt:
             if any(self.cases.values()) and self.spending.must_stop():
                 return
             yield self.trial(point, refine=3 * number >= 2 * trials)
+
+    def _best_at(self, position: int, size: int, bases: list[Coordinates]) -> Case | None:
+        return next(map(self.judge, leaders(self.scout(moved(base, position, size)) for base in bases)), None)
+
+    def widened(self) -> Case | None:
+        """Double each default range of a size while the ratio still rises at its end. Gives any clear violation."""
+        ranges = self.space.ranges
+        for name, most in WIDEST.items():
+            position = list(ranges).index(name)
+            while name not in self.space.named and ranges[name].high < most and not self.spending.must_stop():
+                high = int(ranges[name].high)
+                bases = [case.point for case in leaders(self.cases.values())[:CLIMBERS]]
+                inner, edge = (self._best_at(position, size, bases) for size in (high // 2, high))
+                if not (inner and edge and edge.sample.score > RISING * inner.sample.score):
+                    break
+                ranges[name] = Range(ranges[name].low, 2 * high)
+                beyond = self._best_at(position, 2 * high, [edge.point, *bases])
+                if beyond and beyond.violates:
+                    return beyond
+        return None
 
     def _finalists(self) -> list[Case]:
         cases = leaders(self.cases.values())

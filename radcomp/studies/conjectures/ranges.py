@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 
 from radcomp.classes.base import FunctionClass
+from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count, check_real
 
 DATA_RANGES = {"n": (1, 32), "d": (1, 8), "T": (1, 2), "radius": [1.0]}
 """The built-in searches pad all these n and d to one shape, so few programs are compiled."""
+WIDEST = {"d": 64, "n": 256}
+"""A default range is doubled, up to these, for as long as the ratio still rises at its end."""
+LABELS = ["alternating", "random", "equal"]
+"""The patterns of ±1 for a ``make`` that names ``labels``."""
 WIDE = 8
 """A positive range whose ends differ by this factor is searched on a log scale."""
 STEP_SPREAD = 0.2
@@ -98,6 +103,15 @@ class Range:
         return sorted({self.at(i / (count - 1)) for i in range(count)})
 
 
+def _labels(pattern: str, n: int) -> Array:
+    patterns = {
+        "alternating": np.arange(n) % 2,
+        "random": np.random.default_rng(0).integers(2, size=n),
+        "equal": np.ones(n),
+    }
+    return 2.0 * patterns[pattern] - 1
+
+
 class Space:
     """All the ranges of a study. The sizes of the data come first."""
 
@@ -108,13 +122,16 @@ class Space:
             raise InputError(f"ranges is {ranges!r}; give a dict such as {{'n': (1, 32), 'bound': (0.1, 10.0)}}.")
         self.make = make
         self.named = frozenset(ranges)
-        self.ranges = {name: Range.parse(name, given) for name, given in {**DATA_RANGES, **ranges}.items()}
+        signature = inspect.signature(make)
+        wanted = signature.parameters.get("labels")
+        self.makes_labels = wanted is not None and wanted.default is wanted.empty and "labels" not in ranges
+        ranges = {**DATA_RANGES, **ranges} | ({"labels": LABELS} if self.makes_labels else {})
+        self.ranges = {name: Range.parse(name, given) for name, given in ranges.items()}
         for name in DATA_RANGES:
             each = self.ranges[name]
             check = check_real if name == "radius" else check_count
             for value in each.choices or (each.low,):
                 check(f"a value in the range of {name}", value)
-        signature = inspect.signature(make)
         self.passed = [name for name in self.ranges if name not in DATA_RANGES or name in signature.parameters]
         try:
             signature.bind(**dict.fromkeys(self.passed))
@@ -124,7 +141,8 @@ class Space:
     def build(self, point: Coordinates) -> tuple[FunctionClass, dict[str, Any]]:
         """The class at a point, and the settings. T is among them only if the data has tokens."""
         settings = {name: each.value(at) for (name, each), at in zip(self.ranges.items(), point, strict=True)}
-        made = self.make(**{name: settings[name] for name in self.passed})
+        labels = {"labels": _labels(settings["labels"], settings["n"])} if self.makes_labels else {}
+        made = self.make(**{name: settings[name] for name in self.passed} | labels)
         if not isinstance(made, FunctionClass):
             raise InputError(f"make returned {made!r}; make it return a class such as rc.FNN((64,)).")
         if not (made.takes_tokens or "T" in self.named or "T" in self.passed):
@@ -135,6 +153,12 @@ class Space:
         """The position, name and range of each of these settings that has more than one value."""
         ranges = enumerate(self.ranges.items())
         return [(i, name, each) for i, (name, each) in ranges if name in settings and each.low < each.high]
+
+    def searched(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The ranges of these settings, as a caller would give them."""
+        return {
+            name: list(each.choices) or (each.low, each.high) for name, each in self.ranges.items() if name in settings
+        }
 
     def scattered(self, rng: np.random.Generator) -> Iterator[Coordinates]:
         """The two extreme corners, then other corners and random points in turn. Bounds often fail at an extreme."""

@@ -10,10 +10,11 @@ import numpy as np
 
 from radcomp.classes.base import FunctionClass, check_class, searchable
 from radcomp.core.arrays import Array, row_norms
-from radcomp.core.errors import InputError, check_count, check_real, check_share
+from radcomp.core.errors import InputError, check_choice, check_count, check_real, check_share
 from radcomp.data.convert import LARGEST
 from radcomp.data.synthetic import FAMILIES, synthetic
-from radcomp.results.request import BoundFunction, claimed, estimate
+from radcomp.results.claims import BoundFunction, claimed
+from radcomp.results.request import estimate
 from radcomp.results.result import Estimate
 from radcomp.runs.driver import Progress
 from radcomp.runs.job import MOST_DRAWS
@@ -23,6 +24,8 @@ from radcomp.studies.conjectures.spending import Spending, reporting
 
 CLAIM = "conjecture"
 """The formula's name among the bounds of an estimate."""
+DOMAINS = ("ball", "cube")
+"""Where a row or token may lie: the radius bounds its ℓ2 norm, or each of its entries."""
 PHASES = 4
 """Of ``worst_case``: the families, two ascents, and the final estimate."""
 SCOUT_DRAWS = 32
@@ -66,8 +69,12 @@ class Candidate(NamedTuple):
     seconds_a_draw: float
 
 
-def _within(x: Array, radius: float) -> Array:
-    return x * (radius / np.maximum(row_norms(x), radius))[..., None]
+def _sizes(x: Array, domain: str) -> Array:
+    return (np.abs(x).max(-1) if domain == "cube" else row_norms(x))[..., None]
+
+
+def _within(x: Array, radius: float, domain: str) -> Array:
+    return np.clip(x, -radius, radius) if domain == "cube" else x * (radius / np.maximum(_sizes(x, domain), radius))
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,7 @@ class DataSearch:
     seed: int
     formula: BoundFunction | None = None
     spending: Spending = field(default_factory=Spending)
+    domain: str = "ball"
 
     def _claim(self, x: Array) -> float:
         return 1.0 if self.formula is None else claimed("formula", self.formula, self.function_class, x)
@@ -103,7 +111,8 @@ class DataSearch:
                 break
             try:
                 x = synthetic(family if family in FAMILIES else "spherical", n, d, tokens=tokens, seed=self.seed)
-                x = self.radius * RESHAPED.get(family, np.asarray)(x)
+                x = RESHAPED.get(family, np.asarray)(x)
+                x = self.radius * (x / (_sizes(x, self.domain).max() or 1) if self.domain == "cube" else x)
                 if not any(np.array_equal(x, sample.x) for sample in samples):
                     samples.append(self.judged(x, family, draws))
             except InputError as error:
@@ -134,7 +143,7 @@ class DataSearch:
         if 0 < claim < math.inf:
             direction = direction - est.estimate / claim * self._claim_gradient(x)
         direction = direction / (np.abs(direction).max() or 1)
-        return direction / (row_norms(direction).max() or 1)
+        return direction / (_sizes(direction, self.domain).max() or 1)
 
     def climbed(self, start: Candidate, steps: int) -> Candidate:
         """Projected gradient ascent on the points. Each step has new signs, or the points would learn the old ones."""
@@ -151,7 +160,7 @@ class DataSearch:
                 direction = self._direction(est)
                 if not (direction.any() and np.isfinite(direction).all()):
                     break
-                x = _within(x + self.radius * (1 - step / steps) * direction, self.radius)
+                x = _within(x + self.radius * (1 - step / steps) * direction, self.radius, self.domain)
             best = ranked([best, self.judged(x, origin)])[0]
         return best
 
@@ -201,6 +210,7 @@ def worst_case(
     effort: float = 1.0,
     time_budget: float | None = None,
     progress: Progress | None = None,
+    domain: str = "ball",
 ) -> Estimate:
     """The worst-case complexity from below: the estimate on the hardest n points found within ``radius``.
 
@@ -220,6 +230,7 @@ def worst_case(
         effort: A multiple of the default work in each search for a supremum.
         time_budget: About the most seconds to take. The search then ends early, and the result may have fewer draws.
         progress: Called with the steps done and their total. By default a terminal shows a bar.
+        domain: "ball", or "cube" if ``radius`` is to bound each entry.
 
     Returns:
         The ``Estimate`` on the data that was found, which is its ``x``.
@@ -236,7 +247,8 @@ def worst_case(
     confidence = check_share("confidence", confidence, 0.95)
     draws = check_count("draws", draws, most=MOST_DRAWS)
     radius, steps = check_real("radius", radius, most=LARGEST), check_count("steps", steps, 0)
-    search = DataSearch(function_class, radius, check_count("seed", seed, 0), None, Spending.of(effort, time_budget))
+    spending, domain = Spending.of(effort, time_budget), check_choice("domain", domain, DOMAINS)
+    search = DataSearch(function_class, radius, check_count("seed", seed, 0), None, spending, domain)
     with reporting(progress, PHASES) as report:
         best = search.best(n, d, tokens, steps, report)
         report(PHASES - 1, PHASES)

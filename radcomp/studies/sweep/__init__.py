@@ -12,13 +12,16 @@ import pandas as pd
 
 from radcomp.adapters.pytrees import packed
 from radcomp.classes.base import FunctionClass
+from radcomp.classes.local import Local
 from radcomp.classes.projection import Projection
 from radcomp.classes.settings import inner
 from radcomp.core.errors import InputError, check_count, check_share
 from radcomp.core.problem import Weights
+from radcomp.plots.columns import fixed_points
 from radcomp.results import descriptions
 from radcomp.results.bracket import alarms
-from radcomp.results.request import BoundFunction, planned
+from radcomp.results.claims import BoundFunction
+from radcomp.results.request import planned
 from radcomp.results.result import Estimate
 from radcomp.results.resuming import is_run_of
 from radcomp.runs.driver import run
@@ -97,9 +100,17 @@ def _notes(swept: list[str], classes: list[FunctionClass], last: Estimate) -> li
     return notes
 
 
+def _design(function_class: FunctionClass) -> str:
+    """Its kind, and those of its parts."""
+    parts = ", ".join(
+        ("" if name == "base" else f"{name}=") + _design(part) for name, part in inner(function_class).items()
+    )
+    return type(function_class).__name__ + (f"({parts})" if parts else "")
+
+
 def _title(classes: list[FunctionClass]) -> str:
     all_alike = len(set(map(repr, classes))) == 1
-    return repr(classes[0]) if all_alike else type(classes[0]).__name__
+    return repr(classes[0]) if all_alike else "; ".join(dict.fromkeys(map(_design, classes)))
 
 
 def _frame(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
@@ -159,6 +170,7 @@ def sweep(
 
     Returns:
         One row for each point. ``attrs["growth"]`` has the exponents, and ``attrs["notes"]`` what to keep in mind.
+        A sweep of ``Local`` over r alone has ``attrs["fixed_point"]``.
 
     Example:
         ```python
@@ -196,6 +208,8 @@ def sweep(
         "searched": coverage(est).words,
         "growth": list(exponents(measured, swept, confidence, seed)),
     }
+    if swept == ["r"] and isinstance(est.function_class, Local):
+        frame.attrs["fixed_point"] = fixed_points(frame)
     if out is not None:
         write(frame, Path(out))
     return frame

@@ -43,6 +43,10 @@ def document(frame: pd.DataFrame) -> Document:
         f"Each estimate is a mean of the best values found. All the lower limits hold together at {level}; an upper "
         "end is a proved bound, or a limit at the same level.",
         *(_growth(fit, level) for fit in frame.attrs["growth"]),
+        *(
+            f"The curve of {name} meets r at {number(r)}, by interpolation."
+            for name, r in frame.attrs.get("fixed_point", {}).items()
+        ),
         *frame.attrs["notes"],
     ]
     return Document(f"Sweep of {frame.attrs['title']}", parts)

@@ -1,0 +1,168 @@
+"""The members of a class whose outputs on the sample are small, which gives local Rademacher complexities."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from radcomp.classes.base import ALL_PARAMETERS, Parametric, Wrapper, innermost
+from radcomp.classes.kernel import Kernel, by_features
+from radcomp.classes.linear import Linear, signed_sums
+from radcomp.classes.settings import radius_field
+from radcomp.core.arrays import Array, ArrayT, namespace, row_norms
+from radcomp.core.errors import InputError, check_real
+from radcomp.core.problem import Forward, Network, Problem, Rectifier, Weights
+from radcomp.core.search import Batch, Maxima, Search, Subsolvers, best_among
+from radcomp.core.trial import with_challengers
+
+BISECTIONS = 80
+LARGEST_LOGIT = 200.0
+"""The multiplier between the two constraints is sought on a logistic scale, this far to each side."""
+SHRINKINGS = 24
+MET = 1e-10
+"""A value within this share of its dual bound is exact."""
+NULL = 1e-13
+"""A direction with less of the largest singular value meets no data."""
+
+
+def _damped(
+    base: Network, rank: int, power: float, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
+) -> ArrayT:
+    """Outputs that are too large are scaled down: to the boundary for a ``power`` of 1/2, and further for more."""
+    outputs = base(weights, {name: value for name, value in inputs.items() if name != "local"}, relu)
+    excess = (outputs * outputs).mean(tuple(range(-rank, 0)), keepdims=True) / inputs["local"]["r"]
+    return outputs / namespace(outputs).maximum(excess, 1) ** power
+
+
+def _in_two_ellipsoids(x: Array, bound: float, r: float) -> Search:
+    """Each mixture of ‖w‖²/Λ² and the mean square over r is one ellipsoid that holds both. The best one is exact."""
+    _, lengths, directions = np.linalg.svd(x, full_matrices=False)
+    kept = lengths > NULL * lengths[0]
+    directions, variances = directions[kept], (lengths[kept] * bound / math.sqrt(len(x) * r)) ** 2
+
+    def run(batch: Batch) -> Maxima:
+        sums = signed_sums(batch.signs, x) @ directions.T
+        low, high = np.full((2, len(sums), 1), [[[-LARGEST_LOGIT]], [[LARGEST_LOGIT]]])
+        for _ in range(BISECTIONS):
+            logit = (low + high) / 2
+            w = sums / (1 / (1 + np.exp(logit)) + variances / (1 + np.exp(-logit)))
+            sizes = np.stack([row_norms(w), row_norms(w * np.sqrt(variances))])[..., None]
+            low, high = np.where(sizes[1] > sizes[0], [logit, high], [low, logit])
+        ceilings = bound * np.sqrt((w * sums).sum(1))
+        w = bound * w / np.where(sizes.any(0), sizes.max(0), 1)
+        values = (w * sums).sum(1)
+        return Maxima.certified(
+            {"w": w @ directions}, values, np.where(ceilings <= (1 + MET) * values, values, ceilings)
+        )
+
+    return Search("dual of two ellipsoids", run)
+
+
+def _is_plain(wrapper: Wrapper) -> bool:
+    return wrapper.keeps_the_balls and not isinstance(innermost(wrapper), Kernel)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Local(Wrapper):
+    """The members f of ``base`` with (1/n) Σ f(xᵢ)² ≤ ``r`` on the data. For c targets, the mean is over all outputs.
+
+    It is exact for an ℓ2 ``Linear`` and for a ``Kernel``, and searched otherwise. The witness is the base's.
+
+    Args:
+        base: A ``Kernel``, a ``Model``, or a built-in class with weights.
+        r: The bound on the mean square of the outputs.
+
+    Example:
+        >>> round(rc.estimate(rc.Local(rc.Linear(), r=0.01), np.eye(4), exhaustive=True).estimate, 6)
+        0.1
+    """
+
+    base: Any
+    r: float = radius_field()
+
+    kind = "local"
+    keeps_the_balls = False
+
+    def __post_init__(self) -> None:
+        is_searchable = isinstance(self.base, Parametric | Kernel) or getattr(self.base, "kind", "") == "model"
+        if not is_searchable or (isinstance(self.base, Wrapper) and not _is_plain(self.base)):
+            raise InputError(f"base is {self.base!r}; give a Kernel, a Model, or a built-in class with weights.")
+        self._set(r=check_real("r", self.r))
+
+    @property
+    def symmetric(self) -> bool:  # type: ignore[override]
+        return self.base.symmetric
+
+    def sign_shape(self, x: Array) -> tuple[int, ...]:
+        return self.base.sign_shape(x)
+
+    def baseline(self, x: Array) -> Array:
+        return self.base.baseline(x)
+
+    def member(self, x: Array) -> Weights:
+        return self.base.member(x)
+
+    def output_bounds(self, x: Array) -> Array:
+        return self.base.output_bounds(x)
+
+    def witness(self, weights: Weights, x: Array) -> Any:
+        return self.base.witness(weights, x)
+
+    def forward(self, x: Array) -> Forward:
+        return self.base.forward(x)
+
+    def problem(self, x: Array) -> Problem:
+        """The base's, whose feasible set is larger."""
+        return self.base.problem(x)
+
+    def _shrunk(self, problem: Problem, x: Array, found: Maxima, signs: Array, names: list[str]) -> Maxima:
+        """The found weights, with these parameters drawn toward f₀ until the outputs are small enough."""
+        count, member = len(signs), self.member(x)
+        fixed = {name: np.broadcast_to(a, (count, *a.shape)) for name, a in problem.fixed.items()}
+
+        def at(shares: Array) -> tuple[Weights, Array, Array]:
+            weights = dict(found.weights)
+            for name in names:
+                start = member.get(name, 0)
+                weights[name] = start + ((weights[name] - start).T * shares).T
+            outputs = problem.network(fixed | weights, problem.inputs).reshape(count, -1)
+            return weights, (outputs * signs.reshape(count, -1)).sum(1), (outputs * outputs).mean(1) <= self.r
+
+        high = np.ones(count)
+        low = at(high)[2].astype(float)
+        for _ in range(0 if low.all() else SHRINKINGS):
+            middle = np.where(low > 0, np.sqrt(low * high), high / 16)  # the right share may be of any size
+            low, high = np.where(at(middle)[2], [middle, high], [low, middle])
+        weights, values, is_inside = at(low)
+        return replace(found, weights=weights, values=np.where(is_inside, values, -np.inf))
+
+    def _searched(self, x: Array, power: float, subsolvers: Subsolvers) -> Search:
+        problem = self.problem(x)
+        network = Network(_damped, (problem.network, len(self.sign_shape(x)), power), problem.network.foreign)
+        layout = {name: replace(block, linear=False) for name, block in problem.layout.items()}
+        inputs = problem.inputs | {"local": {"r": np.float64(self.r or 1e-30)}}
+        search = subsolvers.ascend(Problem(network, inputs, problem.rows, layout), ALL_PARAMETERS)
+        heads = [name for name, block in problem.layout.items() if block.linear]
+
+        def run(batch: Batch) -> Maxima:
+            found = search.run(batch)
+            choices = (
+                [heads] if heads and self.symmetric else [list(found.weights), *([name] for name in found.weights)]
+            )
+            return best_among([self._shrunk(problem, x, found, batch.signs, names) for names in choices])
+
+        return Search(search.name, run)
+
+    def search(self, x: Array, subsolvers: Subsolvers) -> Search:
+        """Scaling a linear head keeps a function in the class. A model may have none, so it is also penalised."""
+        if np.mean(self.baseline(x) ** 2) > self.r:
+            raise InputError(
+                f"r is {self.r:g}, but the class's centre has a larger mean square; raise r, or subtract it."
+            )
+        if isinstance(self.base, Kernel):
+            return by_features(self, x, subsolvers)
+        if isinstance(self.base, Linear) and self.base.p == 2:
+            return _in_two_ellipsoids(x, self.base.bound * (self.r > 0), self.r or 1)
+        powers = (0.5,) if self.symmetric else (0.5, 1.0)
+        return with_challengers(*(self._searched(x, power, subsolvers) for power in powers), baseline=self.baseline(x))
