@@ -36,9 +36,8 @@ def main():
     x = x / np.linalg.norm(x, axis=-1).max()
     start = time.perf_counter()
     est = rc.estimate(model, x, draws=4)
-    print(
-        f"lower estimate {est.estimate:.5f} in {time.perf_counter() - start:.0f} s; its check gains {est.search_gain:.3%}"
-    )
+    seconds = time.perf_counter() - start
+    print(f"lower estimate {est.estimate:.5f} in {seconds:.0f} s; its check gains {est.search_gain:.3%}")
 
 
 if __name__ == "__main__":
