@@ -195,10 +195,16 @@ def test_the_paper_does_not_cover_other_heads():
     assert (result[WORST].proved, result.constants["M"]) == (True, 3)
 
 
-def test_classes_with_no_guarantee():
-    for function_class, x in ((rc.Linear(p=math.inf), X), (rc.Kernel(kernel="precomputed"), X @ X.T)):
-        with pytest.raises(rc.InputError, match="guarantee"):
-            run(function_class, x)
+@pytest.mark.parametrize("function_class", [rc.Linear(p=math.inf), rc.Stumps()])
+def test_classes_with_no_guarantee(function_class):
+    with pytest.raises(rc.InputError, match="guarantee"):
+        run(function_class, X)
+
+
+def test_a_gram_matrix_gets_the_guarantees_of_its_features():
+    by_gram, by_rows = run(rc.Kernel(2.0, "precomputed"), X @ X.T), run(rc.Linear(2.0), X)
+    for name in (WORST, "radcomp/theorem-3-sample"):
+        assert by_gram[name].slack == pytest.approx(by_rows[name].slack)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -306,7 +306,8 @@ def test_every_bound_on_a_norm_is_declared_as_a_radius():
     declared = {(kind, each.name) for kind, cls in KINDS.items() for each in fields(cls) if each.metadata.get("radius")}
     assert declared == {
         *((kind, "bound") for kind in ("linear", "kernel")),
-        *(("fnn", f"{name}_bound") for name in ("weight", "head")),
+        *(("fnn", f"{name}_bound") for name in ("weight", "frobenius", "head")),
         *(("transformer", f"{name}_bound") for name in ("qk", "value", "output", "head")),
         ("embedding", "embedding_bound"),
+        ("local", "r"),
     }
