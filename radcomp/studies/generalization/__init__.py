@@ -55,7 +55,7 @@ def _for_hamming(scope: Scope, loss: str, cap: float | None, label_weights: Sequ
     if not v.any():
         raise InputError("label_weights are all 0, which makes every loss 0; make at least one positive.")
     m = float(v.mean()) * largest_loss(loss, scope.largest_score, cap)
-    on_sample = scope.on_sample
+    on_sample = scope.sizes.on_sample
     guarantees = hamming(scope.constants(m), v.tolist(), on_sample)
     facts = [
         Fact("r", float(np.mean(on_sample)), "proved bound on a target's complexity on this sample, on average"),

@@ -30,16 +30,9 @@ RATE_SIZES = (1, 2**20, 2**60, FARTHEST)
 """The sample sizes at which the rate is read."""
 
 
-@dataclass(frozen=True, eq=False)
-class Scope:
-    function_class: FunctionClass
-    """As it is covered: with its radii rounded up, if they depend on the sample."""
-    n: int
-    targets: int
-    share: float
-    """π, the part of the caller's δ that this class gets."""
-    delta: float
-    """π times the caller's δ."""
+class Sizes(NamedTuple):
+    """The constants that depend on the kind of class."""
+
     radius: float
     head_bound: float
     feature_bound: float
@@ -50,30 +43,43 @@ class Scope:
     """Whether the scores are features under a head with an ℓ2 bound."""
     bounded: str
     """What the radius bounds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    function_class: FunctionClass
+    """As it is covered: with its radii rounded up, if they depend on the sample."""
+    n: int
+    targets: int
+    share: float
+    """π, the part of the caller's δ that this class gets."""
+    delta: float
+    """π times the caller's δ."""
+    sizes: Sizes
     assumptions: tuple[str, ...]
 
     @property
     def largest_score(self) -> float:
-        return self.head_bound * self.feature_bound
+        return self.sizes.head_bound * self.sizes.feature_bound
 
     def constants(self, loss_bound: float) -> Constants:
         return Constants(
             n=self.n,
             c=self.targets,
             delta=self.delta,
-            head_bound=self.head_bound,
-            feature_bound=self.feature_bound,
-            rate=self.rate,
+            head_bound=self.sizes.head_bound,
+            feature_bound=self.sizes.feature_bound,
+            rate=self.sizes.rate,
             loss_bound=loss_bound,
-            euclidean=self.euclidean,
+            euclidean=self.sizes.euclidean,
         )
 
     def facts(self) -> list[Fact]:
         facts = [
-            Fact("R", self.radius, f"bound on {self.bounded}"),
-            Fact("Λ", self.head_bound, "bound on the head"),
-            Fact("A", self.feature_bound, "bound on the norm of the features under the head"),
-            Fact("G", self.rate, "proved: one target's complexity is at most G/√m on any m inputs"),
+            Fact("R", self.sizes.radius, f"bound on {self.sizes.bounded}"),
+            Fact("Λ", self.sizes.head_bound, "bound on the head"),
+            Fact("A", self.sizes.feature_bound, "bound on the norm of the features under the head"),
+            Fact("G", self.sizes.rate, "proved: one target's complexity is at most G/√m on any m inputs"),
         ]
         if self.share < 1:
             facts.append(Fact("π", self.share, "share of δ for these radii, in the union over all"))
@@ -154,18 +160,6 @@ def _drawn_with_examples(name: str) -> str:
     return f"The {name} are drawn with their examples, and no unseen one is longer than the longest in this sample."
 
 
-class Sizes(NamedTuple):
-    """The fields of a ``Scope`` that depend on the kind of class."""
-
-    radius: float
-    head_bound: float
-    feature_bound: float
-    rate: float
-    on_sample: list[float]
-    euclidean: bool
-    bounded: str
-
-
 def _of_kernel(kernel: Kernel, x: Array, c: int, radius: float | None, rounding: float) -> tuple[Sizes, list[str]]:
     """The kernel is a linear class on features of norm √k(x, x), which for an RBF kernel is always 1."""
     lengths = np.sqrt(kernel.diagonal(x))[:, None]
@@ -235,4 +229,4 @@ def scope_of(
     if source:
         assumptions += source.notes
     assumptions += map(_drawn_with_examples, base.per_example())
-    return Scope(function_class, n, c, share, delta * share, *sizes, tuple(assumptions))
+    return Scope(function_class, n, c, share, delta * share, sizes, tuple(assumptions))
