@@ -1,9 +1,22 @@
 import json
+import os
+from importlib.metadata import version
 from typing import NamedTuple
 
 import pytest
 
 from radcomp.cli import main
+
+
+def pytest_configure():
+    """The tests compile thousands of programs and run each briefly, so XLA should optimise little.
+
+    The variable reaches the workers, notebooks and commands too. `make check-wheel` runs with XLA's defaults.
+    """
+    flags = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+    if version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it has dropped
+        flags += " --xla_cpu_use_fusion_emitters=false"
+    os.environ.setdefault("XLA_FLAGS", flags)
 
 
 class Run(NamedTuple):
