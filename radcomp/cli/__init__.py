@@ -1,5 +1,7 @@
 """The ``radcomp`` command. Commands import JAX only when they run, so that ``--help`` is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -47,8 +49,10 @@ def group() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 on a failed verification and 2 on bad input."""
-    process_is_ours = arguments is None
-    cache = use_compilation_cache() if process_is_ours else None
+    cache = None
+    if arguments is None:  # the process is ours
+        cache = use_compilation_cache()
+        atexit.register(gc.freeze)  # Python would spend a third of a second freeing JAX's objects one by one
     try:
         with plain_warnings(cache):
             sys.exit(group.main(arguments, "radcomp", standalone_mode=False) or 0)
