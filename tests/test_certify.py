@@ -171,3 +171,21 @@ def test_the_commands(cli, tmp_path):
     assert (record["task"], record["error"]) == ("multiclass", pytest.approx(rc.certify([weights], x, y).error))
     record = cli("mean-limits", tmp_path / "d.csv", "--columns a,b --within -20,20 --json").json
     assert (record["names"], record["lower"]) == (["a", "b"], pytest.approx(rc.mean_limits(x, (-20, 20)).lower))
+
+
+@pytest.mark.parametrize(
+    ("flag", "change", "message"),
+    [
+        ("--held-out", lambda frame: frame[frame.kind != "p"], "the labels of"),
+        ("--held-out", lambda frame: frame[["b", "a", "kind"]], "the inputs of"),
+        ("", lambda frame: frame[frame.kind != "p"], "3 outputs"),
+    ],
+)
+def test_files_whose_classes_or_columns_would_be_misread_are_refused(flag, change, message, cli, tmp_path):
+    x, y = clouds(60, 3)
+    frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "kind": np.array(list("pqr"))[y]})
+    frame.to_csv(whole := tmp_path / "whole.csv", index=False)
+    change(frame).to_csv(changed := tmp_path / "changed.csv", index=False)
+    np.savez(tmp_path / "w.npz", **{"0.weight": np.ones((3, 2))})
+    run = cli("certify --labels kind --weights", tmp_path / "w.npz", *([whole, flag, changed] if flag else [changed]))
+    assert (run.code, message in run.err) == (2, True)

@@ -10,6 +10,7 @@ from radcomp.cli.data_options import Loaded, data_options, load
 from radcomp.cli.output import json_option, print_document, print_json
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
+from radcomp.data.files.options import listed
 
 
 def _labelled(source: str, options: dict[str, Any]) -> Loaded:
@@ -19,11 +20,24 @@ def _labelled(source: str, options: dict[str, Any]) -> Loaded:
     return loaded
 
 
+def _check_alike(source: str, unseen: Loaded, seen: Loaded) -> None:
+    """Each file is encoded on its own, so a missing class or a moved column would change what the numbers mean."""
+    for kind, theirs, ours in (
+        ("inputs", unseen.columns, seen.columns),
+        ("labels", unseen.label_columns, seen.label_columns),
+    ):
+        if theirs != ours:
+            raise InputError(
+                f"the {kind} of {source} are {listed(theirs)}, but those of DATA are {listed(ours)}; give the same "
+                "columns in the same order, with every class in both files, or labels as columns of 0 and 1."
+            )
+
+
 def _targets(loaded: Loaded, outputs: int, multi_label: bool) -> Array:
     """A file's column of classes is read as a label for each, or for two classes as one label."""
     assert loaded.labels is not None
     marks = loaded.labels > 0
-    if marks.shape[1] == 1:
+    if marks.shape[1] == 1 and outputs <= 2:
         return marks[:, 0].astype(int)
     if marks.shape[1] != outputs:
         raise InputError(f"the network has {outputs} outputs, but the data has {marks.shape[1]} labels; match them.")
@@ -45,7 +59,8 @@ def _targets(loaded: Loaded, outputs: int, multi_label: bool) -> Array:
 def command(data: str, weights: str, held_out: str | None, multi_label: bool, as_json: bool, **options: Any) -> None:
     """Bound the true error of the network in --weights, which was trained on DATA.
 
-    DATA needs labels: use digits, or name their columns with --labels. Classes meet the outputs in sorted order.
+    DATA needs labels: use digits, or name their columns with --labels. Classes meet the outputs in sorted order,
+    or in the order that an ARFF file declares.
     """
     from radcomp.adapters.trained import read_chain
     from radcomp.studies.certify import certify
@@ -63,6 +78,7 @@ def command(data: str, weights: str, held_out: str | None, multi_label: bool, as
     y = _targets(loaded, outputs, multi_label)
     if held_out is not None:
         unseen = _labelled(held_out, options | {"rows": None})
+        _check_alike(held_out, unseen, loaded)
         settings["held_out"] = unseen.x, _targets(unseen, outputs, y.ndim == 2)
     result = certify(chain, loaded.x, y, **settings)
     if as_json:

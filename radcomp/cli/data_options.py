@@ -50,6 +50,7 @@ class Loaded(NamedTuple):
     kept_rows: Array | None = None
     """The position of each row in the file; None for the first rows."""
     columns: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
 
 
 def _digits(reading: dict[str, Any], tokens: bool) -> "Dataset":
@@ -95,7 +96,7 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
             f"this class takes sequences of tokens, and a row of {source} is {x.shape[1]} numbers; "
             f"add --tokens T to cut each row into T tokens, where T divides {x.shape[1]}."
         )
-    return Loaded(x, data.labels, data.total_rows, flags, data.kept_rows, data.columns)
+    return Loaded(x, data.labels, data.total_rows, flags, data.kept_rows, data.columns, data.label_columns)
 
 
 def read_requirements(path: str, data: Loaded | None, name: str = "requirements") -> Array:

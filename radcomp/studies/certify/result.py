@@ -63,7 +63,7 @@ class Certificate(Displayed):
         if self.vacuous:
             found.append(Alert("The guarantee is vacuous: it is no better than a constant guess."))
         if self.held_out_limit is None:
-            return [*found, "Rows that the model has not seen usually give a far lower limit; pass them as held_out."]
+            return [*found, "Unseen rows usually give a far lower limit; pass them as held_out (--held-out)."]
         if self.held_out_limit < self.error:
             return [*found, Alert("The held-out rows are the better tool here: report their limit.")]
         return [*found, "The guarantee is below the held-out limit, as there are few held-out rows."]
