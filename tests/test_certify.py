@@ -189,3 +189,21 @@ def test_files_whose_classes_or_columns_would_be_misread_are_refused(flag, chang
     np.savez(tmp_path / "w.npz", **{"0.weight": np.ones((3, 2))})
     run = cli("certify --labels kind --weights", tmp_path / "w.npz", *([whole, flag, changed] if flag else [changed]))
     assert (run.code, message in run.err) == (2, True)
+
+
+@pytest.mark.parametrize("names", [(1, 2), (-1, 0), ("no", "yes")])
+@pytest.mark.parametrize("kept", [0, 1])
+def test_held_out_rows_of_one_class_keep_the_meaning_of_the_training_targets(names, kept):
+    x, y = np.tile([[-1.0], [1]], (50, 1)), np.tile(names, 50)
+    result = rc.certify([np.ones((1, 1))], x, y, held_out=(x[kept::2], y[kept::2]))
+    assert (result.training_error, result.held_out_error) == (0, 0)
+
+
+def test_named_columns_must_be_those_of_the_fit():
+    x, y = clouds(100)
+    frame = pd.DataFrame(x, columns=["a", "b"])
+    model = LogisticRegression().fit(frame, y)
+    assert rc.certify(model, frame, y).error == rc.certify(model, x, y).error
+    for rows, held_out in ((frame[["b", "a"]], None), (frame, (frame[["b", "a"]], y))):
+        with pytest.raises(rc.InputError, match="feature_names_in_"):
+            rc.certify(model, rows, y, held_out=held_out)

@@ -16,7 +16,7 @@ from radcomp.core.arrays import Array, row_norms
 from radcomp.core.binomial import upper_limits
 from radcomp.core.errors import InputError, check_share
 from radcomp.data.convert import with_rank
-from radcomp.studies.certify.margins import Margins, margins
+from radcomp.studies.certify.margins import Margins, margins, with_classes
 from radcomp.studies.certify.models import Fitted, Holder, fitted
 from radcomp.studies.certify.result import Certificate
 from radcomp.studies.generalization.radius_grid import share
@@ -33,11 +33,14 @@ ASSUMED = (
 )
 
 
-def _rows(name: str, x: Any, model: Fitted) -> Array:
+def _rows(name: str, x: Any, model: Any, reading: Fitted) -> Array:
+    expected = getattr(model, "feature_names_in_", None)
+    if expected is not None and hasattr(x, "columns") and list(x.columns) != list(expected):
+        raise InputError(f"{name} has other columns than the fit, or another order; give x[model.feature_names_in_].")
     x = with_rank(name, x, "(n, d)")
-    if x.shape[1] != model.inputs:
+    if x.shape[1] != reading.inputs:
         raise InputError(
-            f"the model takes {model.inputs} inputs, but {name} has {x.shape[1]} columns; give the same ones."
+            f"the model takes {reading.inputs} inputs, but {name} has {x.shape[1]} columns; give the same ones."
         )
     return x
 
@@ -102,7 +105,7 @@ def _mistakes(model: Any, reading: Fitted, x: Array, y: Any) -> tuple[Margins, A
 def _held_out(model: Any, reading: Fitted, rows: Any, delta: float) -> dict[str, Any]:
     if not isinstance(rows, tuple | list) or len(rows) != 2:
         raise InputError("held_out must be a pair (x, y) of rows that the model was not trained on.")
-    wrong = _mistakes(model, reading, _rows("the held-out x", rows[0], reading), rows[1])[1]
+    wrong = _mistakes(model, reading, _rows("the held-out x", rows[0], model, reading), rows[1])[1]
     limits = upper_limits(wrong.sum(0), len(wrong), delta / wrong.shape[1])
     return {"held_out_error": float(wrong.mean()), "held_out_limit": float(limits.mean())}
 
@@ -147,10 +150,11 @@ def certify(
     """
     delta = check_share("delta", delta, 0.05)
     reading = fitted(model, initial, activation, leak)
-    x, assumptions = _rows("x", x, reading), [*ASSUMED, *reading.assumptions]
+    x, assumptions = _rows("x", x, model, reading), [*ASSUMED, *reading.assumptions]
     if radius is not None:
         radius, within = input_radius(x, radius, SINGLE_ROUNDING)
         assumptions.append(within)
+    reading = with_classes(reading, x, y)
     found, wrong = _mistakes(model, reading, x, y)
     return Certificate(
         **_best(reading, found, x, radius, delta),

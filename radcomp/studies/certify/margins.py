@@ -23,12 +23,22 @@ class Margins(NamedTuple):
     """Whether the factor also applies to the complexity of all the scores together, with a sign for each."""
 
 
+def _count(model: Fitted, scores: Array) -> int:
+    return len(model.classes) if model.duels and model.classes is not None else max(scores.shape[1], 2)
+
+
+def with_classes(model: Fitted, x: Array, y: Any) -> Fitted:
+    """Bare weights stand for the classes 0, 1, …, or for the training targets in order. Other rows then follow."""
+    if model.classes is not None:
+        return model
+    count, levels = _count(model, model.scores(x[:1])), np.unique(y)
+    conventions = [np.arange(count), *([np.array([-1, 1])] if count == 2 else [])]
+    classes = next((each for each in conventions if set(levels.tolist()) <= set(each.tolist())), levels)
+    return model._replace(classes=classes)
+
+
 def _positions(y: Array, classes: Array | None, count: int) -> Array:
-    """The number of each target's class. Bare weights stand for the classes 0, 1, …, or for the targets in order."""
-    if classes is None:
-        levels = np.unique(y)
-        conventions = [np.arange(count), *([np.array([-1, 1])] if count == 2 else [])]
-        classes = next((each for each in conventions if set(levels.tolist()) <= set(each.tolist())), levels)
+    """The number of each target's class."""
     places = {label: i for i, label in enumerate(np.asarray(classes).tolist())}
     if len(places) != count or not places.keys() >= set(y.tolist()):
         raise InputError(
@@ -57,7 +67,7 @@ def margins(model: Fitted, x: Array, y: Any) -> Margins:
             )
         frequencies = (labels > 0).mean(0)
         return Margins(labels * scores, "multi-label", 1.0, float(np.minimum(frequencies, 1 - frequencies).mean()))
-    count = len(model.classes) if model.duels and model.classes is not None else max(scores.shape[1], 2)
+    count = _count(model, scores)
     positions = _positions(y.ravel(), model.classes, count)
     constant = 1 - float(np.bincount(positions).max()) / len(x)
     if scores.shape[1] == 1:
