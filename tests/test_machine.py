@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
 import radcomp as rc
 from radcomp.core import sizes
 from radcomp.core.machine import memory
+from radcomp.runs.worker import Worker
 from radcomp.solvers import lanes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's interfaces")
@@ -85,14 +88,17 @@ import numpy as np
 
 def linear():
     import radcomp as rc
+from radcomp.runs.worker import Worker
     return rc.estimate(rc.Linear(), np.eye(16), draws=4).mean
 
 def network():
     import radcomp as rc
+from radcomp.runs.worker import Worker
     return rc.estimate(rc.FNN((2,)), np.ones((3, 2)), solver="search").mean
 
 def model():
     import radcomp as rc
+from radcomp.runs.worker import Worker
     return rc.estimate(rc.Model(lambda w, x: x @ w["w"], dict(w=np.ones(2)), dict(w=rc.Frobenius(1))), np.eye(2)).mean
 
 def start_jax():
@@ -164,3 +170,24 @@ def test_a_damaged_entry_in_the_compilation_cache_is_replaced(tmp_path):
     assert run() == first
     assert entry.stat().st_size > len(truncated)
     assert run(JAX_COMPILATION_CACHE_DIR=str(cache)) == first
+
+
+@pytest.mark.parametrize(("rows", "during"), [(20, 1), (3000, 2)])
+def test_blas_has_one_thread_during_a_small_run_and_is_put_back(rows, during, monkeypatch):
+    libraries, seen = ThreadpoolController().select(user_api="blas"), []
+    if not libraries.lib_controllers:
+        pytest.skip("this BLAS has no setting for its threads")
+
+    def threads():
+        return min(each["num_threads"] for each in libraries.info())
+
+    def interrupted(*_):
+        seen.append(threads())
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(Worker, "solve", interrupted)
+    with libraries.limit(limits=2):
+        for _ in range(2):
+            with pytest.raises(ZeroDivisionError):
+                rc.estimate(rc.Linear(), np.ones((rows, 2)))
+        assert (seen, threads()) == ([during] * 2, 2)

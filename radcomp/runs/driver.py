@@ -13,6 +13,7 @@ from radcomp.core.sizes import check_memory
 from radcomp.runs.job import Job
 from radcomp.runs.limits import meets_rtol
 from radcomp.runs.record import Draws, Record
+from radcomp.runs.threads import quiet_blas
 from radcomp.runs.worker import Worker
 from radcomp.solvers.lanes import chunk_size, narrower
 
@@ -57,7 +58,7 @@ def run(
         while done < stop:
             end = min(done + max(chunk >> halvings, 1), stop)
             try:
-                with narrower(halvings):
+                with narrower(halvings), quiet_blas(job):
                     worker = worker or Worker(job, carried)
                     draws = worker.solve(np.arange(done, end))
             except (MemoryError, jax.errors.JaxRuntimeError) as error:
