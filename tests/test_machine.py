@@ -88,17 +88,14 @@ import numpy as np
 
 def linear():
     import radcomp as rc
-from radcomp.runs.worker import Worker
     return rc.estimate(rc.Linear(), np.eye(16), draws=4).mean
 
 def network():
     import radcomp as rc
-from radcomp.runs.worker import Worker
     return rc.estimate(rc.FNN((2,)), np.ones((3, 2)), solver="search").mean
 
 def model():
     import radcomp as rc
-from radcomp.runs.worker import Worker
     return rc.estimate(rc.Model(lambda w, x: x @ w["w"], dict(w=np.ones(2)), dict(w=rc.Frobenius(1))), np.eye(2)).mean
 
 def start_jax():
