@@ -158,6 +158,9 @@ class Wrapper(Parametric):
     def check(self, x: Any) -> Array:
         return aligned(self, self.base.check(x))
 
+    def member(self, x: Array) -> Weights:
+        return self.base.member(x)
+
     def rotating_weights(self) -> tuple[str, int] | None:
         return self.base.rotating_weights()
 

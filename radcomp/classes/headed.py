@@ -32,12 +32,14 @@ class Narrowing(NamedTuple):
     how: Ascent
 
 
+def _under(prefix: str, weights: dict[str, ArrayT]) -> dict[str, ArrayT]:
+    return {name.removeprefix(prefix): a for name, a in weights.items() if name.startswith(prefix)}
+
+
 def _unprefixed(
     prefix: str, network: Network, weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]
 ) -> ArrayT:
-    return network(
-        {name.removeprefix(prefix): a for name, a in weights.items() if name.startswith(prefix)}, inputs, relu
-    )
+    return network(_under(prefix, weights), inputs, relu)
 
 
 def with_prefix(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
@@ -49,8 +51,7 @@ def renamed(prefix: str, narrowing: Narrowing) -> Narrowing:
     trunk, lift, how = narrowing
 
     def lifted(weights: Weights) -> Weights:
-        own = {name.removeprefix(prefix): a for name, a in weights.items() if name.startswith(prefix)}
-        return weights | with_prefix(prefix, lift(own))
+        return weights | with_prefix(prefix, lift(_under(prefix, weights)))
 
     network = Network(_unprefixed, (prefix, trunk.network))
     return Narrowing(replace(trunk, network=network, layout=with_prefix(prefix, trunk.layout)), lifted, how)

@@ -9,6 +9,7 @@ import numpy as np
 from radcomp.classes.base import ALL_PARAMETERS, Parametric, Wrapper, innermost
 from radcomp.classes.kernel import Kernel, by_features
 from radcomp.classes.linear import Linear, signed_sums
+from radcomp.classes.projection import is_model
 from radcomp.classes.settings import radius_field
 from radcomp.core.arrays import Array, ArrayT, namespace, row_norms
 from radcomp.core.errors import InputError, check_real
@@ -85,7 +86,7 @@ class Local(Wrapper):
     keeps_the_balls = False
 
     def __post_init__(self) -> None:
-        is_searchable = isinstance(self.base, Parametric | Kernel) or getattr(self.base, "kind", "") == "model"
+        is_searchable = isinstance(self.base, Parametric | Kernel) or is_model(self.base)
         if not is_searchable or (isinstance(self.base, Wrapper) and not _is_plain(self.base)):
             raise InputError(f"base is {self.base!r}; give a Kernel, a Model, or a built-in class with weights.")
         self._set(r=check_real("r", self.r))
@@ -99,9 +100,6 @@ class Local(Wrapper):
 
     def baseline(self, x: Array) -> Array:
         return self.base.baseline(x)
-
-    def member(self, x: Array) -> Weights:
-        return self.base.member(x)
 
     def output_bounds(self, x: Array) -> Array:
         return self.base.output_bounds(x)

@@ -104,9 +104,6 @@ class Loss(Wrapper):
             )
         return x
 
-    def member(self, x: Array) -> Weights:
-        return self.base.member(x)
-
     def witness(self, weights: Weights, x: Array) -> Any:
         return self.base.witness(weights, x)
 

@@ -114,9 +114,6 @@ class Projection(Wrapper):
         own = self.base.baseline(x)
         return np.tile(own.reshape(-1, 1), self.targets) if own.ndim else own
 
-    def member(self, x: Array) -> Weights:
-        return self.base.member(x)
-
     def witness(self, weights: Weights, x: Array) -> Any:
         """For a ``Model``, a list with each target's parameters."""
         if is_model(self.base):

@@ -6,18 +6,11 @@ import click
 
 from radcomp.classes.activations import ACTIVATIONS
 from radcomp.cli.class_flags import FILE
-from radcomp.cli.data_options import Loaded, data_options, load
+from radcomp.cli.data_options import Loaded, data_options, load_labelled
 from radcomp.cli.output import json_option, print_document, print_json
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 from radcomp.data.files.options import listed
-
-
-def _labelled(source: str, options: dict[str, Any]) -> Loaded:
-    loaded = load(source, dict(options))
-    if loaded.labels is None:
-        raise InputError(f"{source} has no labels; name their columns with --labels, such as --labels last:6.")
-    return loaded
 
 
 def _check_alike(source: str, unseen: Loaded, seen: Loaded) -> None:
@@ -66,18 +59,16 @@ def command(data: str, weights: str, held_out: str | None, multi_label: bool, as
     from radcomp.studies.certify import certify
 
     chain = read_chain(weights, options.pop("activation"), options.pop("leak"))
-    settings, outputs = (
-        {name: options.pop(name) for name in ("initial", "radius", "delta")},
-        len(chain.layers[-1].matrix),
-    )
+    settings = {name: options.pop(name) for name in ("initial", "radius", "delta")}
+    outputs = len(chain.layers[-1].matrix)
     if options["scale"] != "none":
         raise InputError(
             "--scale depends on the sample, which no guarantee pays for; save the rows as the network saw them."
         )
-    loaded = _labelled(data, options)
+    loaded = load_labelled(data, dict(options))
     y = _targets(loaded, outputs, multi_label)
     if held_out is not None:
-        unseen = _labelled(held_out, options | {"rows": None})
+        unseen = load_labelled(held_out, options | {"rows": None})
         _check_alike(held_out, unseen, loaded)
         settings["held_out"] = unseen.x, _targets(unseen, outputs, y.ndim == 2)
     result = certify(chain, loaded.x, y, **settings)

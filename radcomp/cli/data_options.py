@@ -99,6 +99,14 @@ def load(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loade
     return Loaded(x, data.labels, data.total_rows, flags, data.kept_rows, data.columns, data.label_columns)
 
 
+def load_labelled(source: str, options: dict[str, Any], *, tokens: bool = False) -> Loaded:
+    """As ``load``, for a command that needs labels."""
+    loaded = load(source, options, tokens=tokens)
+    if loaded.labels is None:
+        raise InputError(f"{source} has no labels; name their columns with --labels, such as --labels last:6.")
+    return loaded
+
+
 def read_requirements(path: str, data: Loaded | None, name: str = "requirements") -> Array:
     """Task requirements or a mask from a file. If there is a row for each row of DATA, those of the rows in use."""
     from radcomp.data.files.read import read_beside

@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from radcomp.cli.class_options import Blueprint, class_options
-from radcomp.cli.data_options import data_options, load
+from radcomp.cli.data_options import data_options, load_labelled
 from radcomp.cli.output import json_option, print_document, print_json
-from radcomp.core.errors import InputError
 
 RESCALED = "The rescaling is treated as fixed beforehand, although --scale computed it from this sample."
 
@@ -46,9 +45,7 @@ def command(data: str, as_json: bool, **options: Any) -> None:
     # The flags of the loss classes describe the loss here too, so the class must not be given them.
     settings |= {"loss": options.pop("loss") or "hinge", "label_weights": options.pop("label_weights")}
     blueprint = Blueprint(options)
-    loaded = load(data, options, tokens=blueprint.takes_tokens)
-    if loaded.labels is None:
-        raise InputError(f"{data} has no labels; name their columns with --labels, such as --labels last:6.")
+    loaded = load_labelled(data, options, tokens=blueprint.takes_tokens)
     function_class = blueprint.build(loaded)
     scores = None if blueprint.chain is None else blueprint.chain.scores(loaded.x)
     result = generalization(function_class, loaded.x, loaded.labels, scores=scores, **settings)

@@ -146,7 +146,7 @@ class Bracket:
 
     @property
     def search_gain(self) -> float | None:
-        """The share that a much stronger search, by other methods, gained on a few of the draws.
+        """The share that a stronger search, by other methods, gained on a few of the draws.
 
         It is evidence of how much the search misses, and no bound. It is None if no draw was checked, as when every
         value is exact, and infinity if only the stronger search found anything.

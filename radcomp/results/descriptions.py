@@ -17,7 +17,7 @@ from radcomp.classes.kernel import Kernel
 from radcomp.classes.local import Local
 from radcomp.classes.losses import Loss, RankingLoss
 from radcomp.classes.nesting import DEEPEST, SHALLOW
-from radcomp.classes.projection import Projection
+from radcomp.classes.projection import Projection, is_model
 from radcomp.classes.stumps import Stumps
 from radcomp.classes.transformer import Transformer
 from radcomp.core.arrays import Array, row_norms
@@ -115,7 +115,7 @@ def notes(cls: FunctionClass, x: Array) -> list[str]:
             return notes(cls.base, x)
         case Learner() | StoredLearner():
             return [REFITTED]
-        case Projection() | Loss() if innermost(cls).kind == "model":
+        case Projection() | Loss() if is_model(innermost(cls)):
             return [note for note in notes(cls.base, x) if isinstance(cls, Projection) or note != LOWER_LIMIT_ONLY]
         case Model() | StoredModel():
             casts_lower = cls.casts_lower(x) if isinstance(cls, Model) else cls.casts_lower

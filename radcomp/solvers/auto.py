@@ -31,7 +31,7 @@ CHECKED_IF_TAME = (0, 64, 128, 192)
 class Prepared(NamedTuple):
     search: Search
     check: Search | None = None
-    """A much stronger search by other methods, if there is to be one."""
+    """A stronger search by other methods, if there is to be one."""
     is_tame: bool = False
     """Whether all its problems are built in and do not saturate. The check is then light, and runs alongside."""
     improves: bool = True

@@ -17,7 +17,7 @@ from radcomp.core.arrays import Array
 from radcomp.core.problem import Weights
 from radcomp.solvers.curvature import Curvature, preconditioned
 from radcomp.solvers.program import Operands, Program, Staged
-from radcomp.solvers.race import JaxWeights
+from radcomp.solvers.race import JaxWeights, per_start
 
 MEMORY = 8
 """The number of past steps from which the curvature is estimated."""
@@ -223,8 +223,3 @@ class Climber:
         start, shares = jax.tree.map(lambda a: a.astype(np.float32), (start, shares))
         point, value, gradient = self.lanes(signs, Leg(start, shares, np.full(len(signs), steps, np.int32), *knobs))
         return Reached(point, np.where(np.isfinite(value), value, -np.inf), gradient)
-
-
-def per_start(numbers: Array, like: Array) -> Array:
-    """One number for each start, shaped to broadcast against a parameter."""
-    return numbers.reshape(numbers.shape + (1,) * (like.ndim - numbers.ndim))

@@ -91,15 +91,11 @@ class Portfolio:
     def _stage(self, problem: Problem) -> None:
         self.problem, self.staged, self.soft = problem, Staged(problem), soft_shares(problem)
         self.race = None if self.make_race is None else self.make_race(self.staged)
-        starts = min(
-            max(
-                START_WORK // max(self.staged.parameters * problem.rows, PASSES * self.staged.footprint), FEWEST_STARTS
-            ),
-            MOST_STARTS,
-        )
         if self.is_tame:
             self.climber = Climber(self.staged, self.allowance.starts, {})
         else:
+            work = max(self.staged.parameters * problem.rows, PASSES * self.staged.footprint)
+            starts = min(max(START_WORK // work, FEWEST_STARTS), MOST_STARTS)
             self.climber = Climber(self.staged, starts, curvature.level(problem.feasible))
 
     def _survey(self, shape: tuple[int, ...]) -> Survey:

@@ -95,8 +95,9 @@ def maxima(outcome: Outcome[Array], weights: Weights) -> Maxima:
     return Maxima(weights, value, np.full(len(value), np.inf), symptoms)
 
 
-def _per_start(mask: jax.Array, like: jax.Array) -> jax.Array:
-    return mask.reshape(mask.shape + (1,) * (like.ndim - mask.ndim))
+def per_start(numbers: ArrayT, like: ArrayT) -> ArrayT:
+    """One number for each start, shaped to broadcast against a parameter."""
+    return numbers.reshape(numbers.shape + (1,) * (like.ndim - numbers.ndim))
 
 
 def _select(tree: Any, index: jax.Array) -> Any:
@@ -108,7 +109,7 @@ def keep_best(
 ) -> tuple[jax.Array, JaxWeights]:
     """The better of two (value, weights) for each start. NaN never wins."""
     wins = value > best[0]
-    return jax.tree.map(lambda new, old: jnp.where(_per_start(wins, new), new, old), (value, weights), best)
+    return jax.tree.map(lambda new, old: jnp.where(per_start(wins, new), new, old), (value, weights), best)
 
 
 def winner(

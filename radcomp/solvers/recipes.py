@@ -7,8 +7,9 @@ import numpy as np
 
 from radcomp.core.arrays import Array
 from radcomp.core.problem import FeasibleSet, Weights
-from radcomp.solvers.lbfgs import Climber, per_start
+from radcomp.solvers.lbfgs import Climber
 from radcomp.solvers.pool import Pool, on_the_boundary
+from radcomp.solvers.race import per_start
 
 START_DEPTH = 0.55
 """Starts lie at this share of their first radius."""

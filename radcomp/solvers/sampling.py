@@ -9,10 +9,9 @@ import numpy as np
 
 from radcomp.core.arrays import Array, power_of_two
 from radcomp.core.problem import Problem, Weights
-from radcomp.solvers.lbfgs import per_start
 from radcomp.solvers.pool import Pool, on_the_boundary, united
 from radcomp.solvers.program import Operands, Program, Staged
-from radcomp.solvers.race import JaxWeights
+from radcomp.solvers.race import JaxWeights, per_start
 from radcomp.solvers.survey import reads_the_data
 
 FEW_PARAMETERS = 16

@@ -162,11 +162,11 @@ def _drawn_with_examples(name: str) -> str:
 
 def _of_kernel(kernel: Kernel, x: Array, c: int, radius: float | None, rounding: float) -> tuple[Sizes, list[str]]:
     """The kernel is a linear class on features of norm √k(x, x), which for an RBF kernel is always 1."""
-    lengths = np.sqrt(kernel.diagonal(x))[:, None]
     if kernel.kernel == "polynomial":
         reach, note = input_radius(x, radius, rounding)
         features, bounded = math.sqrt(kernel.diagonal(reach * np.eye(1, x.shape[1])).item()), "the norm of a row"
     else:
+        lengths = np.sqrt(kernel.diagonal(x))[:, None]
         reach, note = input_radius(lengths, radius if kernel.kernel == "precomputed" else 1, rounding)
         features, bounded = reach, "√k(x, x)"
     on_sample = [_proved_bound(kernel, Sample(reach, x))] * c
