@@ -14,6 +14,7 @@ import numpy as np
 
 from radcomp.core.arrays import Array, ArrayT, namespace, pad_to
 from radcomp.core.errors import InputError
+from radcomp.core.jax_names import enable_x64
 from radcomp.geometry.balls import EUCLIDEAN, INSIDE, Ball, divide, last_axes
 from radcomp.geometry.kinks import LEAST, Function, Rounding, soft_maximum
 
@@ -49,7 +50,7 @@ def in_float64(function: Callable[..., jax.Array]) -> Callable[..., Array]:
 
     def for_rows(rows: Array, *others: Any) -> Array:
         blocks = pad_to(rows, (len(rows) + -len(rows) % BLOCK, rows.shape[1]), np.float64)
-        with jax.enable_x64():
+        with enable_x64():
             found = [compiled(block, *others) for block in blocks.reshape(-1, BLOCK, rows.shape[1])]
         return np.concatenate(found or [np.zeros(0)])[: len(rows)]
 
@@ -94,7 +95,7 @@ def inner_point(limits: Sequence[Limit], what: str) -> Array:
         return soft_maximum(jnp.stack(each), smoothing / 4)
 
     for smoothing in SMOOTHINGS:
-        with jax.enable_x64():
+        with enable_x64():
             found = minimize(objective, point / unit, (smoothing,), "L-BFGS-B", True, options={"maxiter": 100})
         point = unit * found.x
         shares = share(np.stack([best, point]))

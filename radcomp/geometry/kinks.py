@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from radcomp.core.arrays import Array
+from radcomp.core.jax_names import enable_x64
 from radcomp.core.traces import bound, evaluated
 
 LEAST = 1e-7
@@ -79,7 +80,7 @@ class Rounding:
 
     def sizes(self, typical: Array) -> list[Array]:
         """For each kink, the root mean square of its result over these ``typical`` vectors."""
-        with jax.enable_x64():
+        with enable_x64():
             roots = [np.sqrt(np.mean(np.asarray(squares), 0)) for squares in self._results(typical)]
         return [np.maximum(root, 1e-4 * root.max() or 1) for root in roots]
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from radcomp.core.arrays import Array, Weights
 from radcomp.core.errors import InputError
+from radcomp.core.jax_names import enable_x64, has_x64
 from radcomp.core.traces import evaluated, with_own_constants
 from radcomp.geometry.balls import Ball
 from radcomp.geometry.gauges import MOST_STRETCHED, Limit, in_float64
@@ -70,11 +71,11 @@ class Written(Ball):
         def trace(dtype: np.dtype[Any], is_x64: bool) -> Any:
             return _afresh(written, jax.ShapeDtypeStruct((ends[-1],), dtype))
 
-        return lambda a: evaluated(trace(a.dtype, jax.enable_x64.value), [a])[0]
+        return lambda a: evaluated(trace(a.dtype, has_x64()), [a])[0]
 
 
 def value_at(part: Shifted, leaves: Weights) -> float:
-    with jax.enable_x64(), jax.disable_jit():
+    with enable_x64(), jax.disable_jit():
         own: Any = {path: jnp.asarray(leaf) for path, leaf in leaves.items()}
         return float(part.ball.size(own if part.is_joint else next(iter(own.values())), 0))
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from radcomp.core.arrays import Array, Weights
+from radcomp.core.jax_names import enable_x64
 from radcomp.core.traces import bound, evaluated
 from radcomp.graph import operations as ops
 from radcomp.graph.nodes import AFFINE, Node, Parameter
@@ -84,7 +85,7 @@ RULES: dict[str, Callable[..., Node | None]] = {
 def _moved(equation: Any, inputs: list[Any], places: list[int]) -> list[Node]:
     def run(indices: list[Array], result: int) -> Any:
         own = dict(zip(places, indices, strict=True))
-        with jax.enable_x64():
+        with enable_x64():
             return bound(equation, [own.get(i, each) for i, each in enumerate(inputs)])[result]
 
     sources = [ops.node(inputs[i]) for i in places]

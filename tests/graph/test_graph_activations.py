@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import radcomp as rc
+from radcomp.core.jax_names import enable_x64
 from radcomp.graph import curves
 from radcomp.graph import jax_reader as jax_graph
 from radcomp.graph.nodes import Curve
@@ -50,7 +51,7 @@ CASES = {
 
 
 def in_jax(function, z=GRID):
-    with jax.enable_x64():
+    with enable_x64():
         return jax_graph.read(lambda p: function(p["z"]), {"z": z}), np.asarray(jax.jit(function)(z))
 
 
@@ -171,7 +172,7 @@ def test_a_free_slope_is_a_scale():
 
     rng = np.random.default_rng(0)
     p, x = {"A": rng.normal(size=(4, 4)), "a": rng.normal(size=4)}, rng.normal(size=(9, 4))
-    with jax.enable_x64():
+    with enable_x64():
         np.testing.assert_allclose(values(jax_graph.read(partial(apply, x=x), p), p), apply(p, x))
     assert bound(rc.Model(lambda p, x: apply(p, x)[:, 0], p, UNIT)) == pytest.approx((2 + 2) / 4)
 

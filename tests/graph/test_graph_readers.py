@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import radcomp as rc
+from radcomp.core.jax_names import enable_x64
 from radcomp.graph import jax_reader as jax_graph
 from radcomp.graph.nodes import Opaque
 from radcomp.graph.values import values
@@ -61,7 +62,7 @@ def test_adaptive_pooling_gets_the_bound_of_its_windows(torch, kind):
 @pytest.mark.parametrize("kind", ["Avg", "Max"])
 def test_the_adaptive_pooling_of_equinox(kind):
     pool, z = jax.vmap(getattr(pytest.importorskip("equinox").nn, f"Adaptive{kind}Pool2d")((2, 3))), normal(2, 2, 5, 7)
-    with jax.enable_x64():
+    with enable_x64():
         np.testing.assert_allclose(values(jax_graph.read(lambda p: pool(p["z"]), {"z": z}), {"z": z}), jax.jit(pool)(z))
 
 
@@ -79,7 +80,7 @@ def test_the_adaptive_pooling_of_equinox(kind):
 )
 def test_slices_and_broadcasts(function):
     z = normal(3, 4, 5)
-    with jax.enable_x64():
+    with enable_x64():
         node = jax_graph.read(lambda p: function(p["z"]), {"z": z})
         np.testing.assert_allclose(values(node, {"z": z}), jax.jit(function)(z))
 
@@ -158,7 +159,7 @@ def test_the_jax_reader_allocates_no_activation():
 
     x, params = normal(10_000, 2), {"A": np.ones((2, 8192)), "w": np.ones(8192)}
     tracemalloc.start()
-    with jax.enable_x64():
+    with enable_x64():
         before = set(map(id, jax.live_arrays()))
         node = jax_graph.read(lambda p: apply(p, x), params)
     peak = tracemalloc.get_traced_memory()[1]

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from twins import Twins, in_jax, in_torch
 
+from radcomp.core.jax_names import enable_x64
 from radcomp.graph import jax_reader as jax_graph
 from radcomp.graph.values import values
 
 
 def read(function, params):
-    with jax.enable_x64():
+    with enable_x64():
         return jax_graph.read(function, params)
 
 
@@ -27,7 +28,7 @@ def other(params):
 def test_a_jax_graph_gives_the_models_outputs(seed):
     twins = Twins(seed)
     function, weights = partial(in_jax, twins.steps, h=twins.x), other(twins.params)
-    with jax.enable_x64():
+    with enable_x64():
         expected = jax.jit(function)(weights)
     np.testing.assert_allclose(values(read(function, twins.params), weights), expected, rtol=1e-9, atol=1e-11)
 

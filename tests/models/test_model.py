@@ -9,6 +9,7 @@ import pytest
 from reference import alter, random_signs, sphere
 
 import radcomp as rc
+from radcomp.core.jax_names import enable_x64
 
 N, KEY = 140, jax.random.key(0)
 X, SIGNS = sphere(N, 4), random_signs(3, N)
@@ -51,7 +52,7 @@ def test_real_libraries(build, tmp_path, cli):
     model, x = build()
     est = rc.estimate(model, x, draws=4)
     assert jax.tree.structure(est.witness(1)) == jax.tree.structure(model.params)
-    with jax.enable_x64():
+    with enable_x64():
         assert np.mean(est.signs(1) * np.asarray(model.apply(est.witness(1), x))) == pytest.approx(
             est.values[1], rel=1e-6
         )

@@ -1,7 +1,7 @@
-import jax
 import numpy as np
 from jax.extend.random import threefry_2x32
 
+from radcomp.core.jax_names import enable_x64
 from radcomp.runs.worker import compiled_cipher
 from radcomp.stats.signs import rademacher, threefry
 
@@ -23,7 +23,7 @@ def test_a_sign_is_the_documented_function():
 def test_signs_do_not_depend_on_size_compilation_or_precision():
     full = rademacher(9, np.arange(40), (70_000, 2))
     np.testing.assert_array_equal(rademacher(9, np.array([17, 3]), (100,)), full[[17, 3], :100, 0])
-    with jax.enable_x64():
+    with enable_x64():
         np.testing.assert_array_equal(rademacher(9, np.arange(40), (70_000, 2), compiled_cipher), full)
     assert abs(full.mean()) < 4 / np.sqrt(full.size)
 

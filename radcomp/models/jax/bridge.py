@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 
 from radcomp.core.arrays import Array, Weights
 from radcomp.core.errors import InputError, a_few
+from radcomp.core.jax_names import enable_x64, has_x64
 from radcomp.core.traces import bound, evaluated, split, with_own_constants
 from radcomp.graph import jax_reader
 from radcomp.graph.nodes import Node
@@ -38,8 +39,8 @@ def _traced(skeleton: Skeleton, arguments: tuple[Weights, Weights, Any]) -> tupl
 
 def _on_any_rows(skeleton: Skeleton, is_x64: bool, fixed: Weights, weights: Weights, data: Any) -> Any:
     """The outputs on data of any shape, traced as the user would, and run in the precision that is set now."""
-    is_widened = jax.enable_x64.value and not is_x64
-    with jax.enable_x64(is_x64):
+    is_widened = has_x64() and not is_x64
+    with enable_x64(is_x64):
         closed = _traced(skeleton, (weights, fixed, data))[0]
     closed = rewritten(closed, widens=True, through=False) if is_widened else closed
     return _call(closed, *jax.tree.leaves((weights, fixed, data))).astype(jax.tree.leaves(weights)[0].dtype)
@@ -82,7 +83,7 @@ class FrozenFunction(Subject):
 
     def __init__(self, skeleton: Skeleton, free: Weights, fixed: Weights, data: Any, way: Way) -> None:
         self.skeleton, self.free, self.fixed, self.data, self.way = skeleton, free, fixed, data, way
-        self.is_x64, n = bool(jax.enable_x64.value), len(jax.tree.leaves(data)[0])
+        self.is_x64, n = has_x64(), len(jax.tree.leaves(data)[0])
         try:
             self.as_given, result = _traced(skeleton, (free, fixed, data))
             self.shape = self._checked(getattr(result, "shape", type(result).__name__), n)
@@ -111,7 +112,7 @@ class FrozenFunction(Subject):
         return rewritten(closed, widens=widens, through=self.way.through) if widens or self.way.through else closed
 
     def _for_values(self) -> Any:
-        with jax.enable_x64():
+        with enable_x64():
             is_anew = self.way.precision == DOUBLE and not self.is_x64
             closed = _traced(self.skeleton, (self.free, self.fixed, self.data))[0] if is_anew else self.as_given
             return self._changed(closed, widens=self.way.precision == WIDENED)
@@ -134,20 +135,20 @@ class FrozenFunction(Subject):
         return {name: np.asarray(weights[name], np.float64) for name in self.free}
 
     def outputs(self, weights: Weights, data: Any = None) -> Array:
-        with jax.enable_x64():
+        with enable_x64():
             tail = self._double if data is None else self._tail(self.trace, np.float64, data)
             return np.asarray(tail(self._free(weights)))
 
     def _own_arrays(self, weights: Weights, data: Any) -> tuple[Weights, Any]:
         """In the types in which the user's parameters came, as far as JAX is set to use those."""
-        with jax.enable_x64(self.is_x64):
+        with enable_x64(self.is_x64):
             cast = partial(
                 jax.tree.map, lambda a, like: np.asarray(a).astype(jax.dtypes.canonicalize_dtype(like.dtype))
             )
             return cast(weights, {name: self.skeleton.types[name] for name in weights}), cast(data, data)
 
     def own(self, sets: Sequence[Weights], data: Any) -> list[Array]:
-        with jax.enable_x64(self.is_x64), jax.default_matmul_precision("highest"):
+        with enable_x64(self.is_x64), jax.default_matmul_precision("highest"):
             fixed, data = jax.device_put(self._own_arrays(self.fixed, data))
             each = (self.skeleton.params(fixed | jax.device_put(self._own_arrays(own, None)[0])) for own in sets)
             try:
@@ -162,7 +163,7 @@ class FrozenFunction(Subject):
         return {name: a.astype(np.float64) for name, a in weights.items()}, data
 
     def connected(self) -> set[str]:
-        with jax.enable_x64(self.is_x64):
+        with enable_x64(self.is_x64):
             data = [_Sources([None])] * len(jax.tree.leaves(self.data))
             free, fixed = (
                 [_Sources([name]) for name in sorted(self.free)],
@@ -172,12 +173,12 @@ class FrozenFunction(Subject):
         return set(outputs) if isinstance(outputs, _Sources) else set()
 
     def graph(self) -> Node:
-        with jax.enable_x64():
+        with enable_x64():
             return jax_reader.read(self._double, self._free(self.free))
 
     def slopes(self, weights: Weights | None = None) -> Callable[[Array], Weights]:
         def at(signs: Array) -> Weights:
-            with jax.enable_x64():
+            with enable_x64():
                 return jax.tree.map(np.asarray, _pulled_back(self._double, self._free(weights or self.free), signs))
 
         return at

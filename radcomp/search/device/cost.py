@@ -4,7 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend.core import Primitive, Var, jaxprs_in_params
+from jax.extend.core import Primitive, Var
+
+from radcomp.core.jax_names import jaxprs_in_params
 
 PRODUCTS_AT_ONCE = 16
 """So many multiplications of a matrix product take about as long as one number of any other operation."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from radcomp.core.arrays import Array, ArrayT, Weights, pad_to, power_of_two
 from radcomp.core.forks import check_not_forked
+from radcomp.core.jax_names import enable_x64
 from radcomp.problem.definition import Forward, Frozen, Network
 from radcomp.problem.witness import multiplied, take
 from radcomp.search.device.lanes import lane_for, narrowed, on_cpu
@@ -38,7 +39,7 @@ class Evaluator:
         self.rows = min(BLOCK, forward.rows) if by_rows else forward.rows
         if self.on_device:
             check_not_forked()
-            with jax.enable_x64():
+            with enable_x64():
                 self.inputs = jax.device_put(self.inputs)
 
     def _on_host(self, weights: Weights, signs: Array) -> Array:
@@ -59,7 +60,7 @@ class Evaluator:
         if not self.on_device:
             return self._on_host(weights, signs)
         weights, padded = jax.tree.map(lambda a: pad_to(a, (step, *a.shape[1:])), (weights, signs))
-        with jax.enable_x64():
+        with enable_x64():
             return np.asarray(_compiled_means(self.network, weights, self.inputs, padded))[: len(signs)]
 
     def __call__(self, weights: Weights, signs: Array) -> Array:
@@ -85,7 +86,7 @@ def point_gradient(forward: Forward, weights: Weights, signs: Array) -> Array:
     Where those are the unique maximisers, it is also the gradient of the mean supremum (Danskin's theorem).
     """
     check_not_forked()
-    with jax.enable_x64(True):  # the weights have the caller's scale, which float32 may not hold
+    with enable_x64(True):  # the weights have the caller's scale, which float32 may not hold
         inputs = jax.tree.map(lambda a: a.traced(reads_data=True) if isinstance(a, Frozen) else a, forward.inputs)
         arguments = (multiplied(weights), forward.fixed, inputs, signs.astype(float))
         gradient = np.asarray(_gradient(forward.network, *arguments))

@@ -13,6 +13,7 @@ import numpy as np
 
 from radcomp.core.arrays import Array, ArrayT, Weights, ceil_div, namespace, power_of_two
 from radcomp.core.errors import InputError
+from radcomp.core.jax_names import has_x64
 from radcomp.core.sizes import check_memory
 from radcomp.geometry.feasible import Product
 from radcomp.problem.definition import Frozen, Network, Problem, Rectifier, relu
@@ -186,7 +187,7 @@ class Staged:
         elif not self.problem.network.foreign:
             is_large = max(leaf.size for leaf in jax.tree.leaves(self.operands)) > CACHED_NUMBERS
             most = max(most, SHARING_SLOTS if is_large and not cost.calls_out else FEWEST_SLOTS)
-        alone = cost.calls_out or jax.enable_x64.value  # a setting that other threads may not have
+        alone = cost.calls_out or has_x64()  # a setting that other threads may not have
         options = {"alone": alone, "has_exp": cost.has_exp, "one_device": cost.calls_back}
         return Loop(
             function,

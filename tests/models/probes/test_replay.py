@@ -12,6 +12,7 @@ import pytest
 from reference import all_signs, module, random_signs, sphere
 
 import radcomp as rc
+from radcomp.core.jax_names import enable_x64
 
 UNIT, X, SIGNS = {"*": rc.Frobenius(1.0)}, sphere(6, 3) + 1, random_signs(3, 6)
 LINEAR = np.linalg.norm(SIGNS @ X, axis=1) / 6
@@ -221,7 +222,7 @@ def test_random_features_are_those_that_the_user_gets(is_x64):
     def features(x):
         return jnp.cos(x @ jax.random.normal(jax.random.key(1), (3, 5)) + jax.random.uniform(jax.random.key(2), (5,)))
 
-    with jax.enable_x64(is_x64):
+    with enable_x64(is_x64):
         best = np.linalg.norm(SIGNS @ np.asarray(features(X)), axis=1) / 6
         model = rc.Model(lambda w, x: features(x) @ w, np.ones(5), UNIT)
         assert rc.estimate(model, X, signs=SIGNS, solver="exact").values == pytest.approx(best, rel=1e-5)
