@@ -63,7 +63,7 @@ class Written(Ball):
             leaves = {
                 path: own.reshape(shapes[path]) for path, own in zip(shapes, jnp.split(a, ends[:-1]), strict=True)
             }
-            with jax.disable_jit():  # an inner jit would keep its trace
+            with jax.default_matmul_precision("highest"), jax.disable_jit():  # an inner jit would keep its trace
                 value = self.function(leaves if is_joint else next(iter(leaves.values())))
                 return jnp.asarray(value, a.dtype).reshape(())
 

@@ -33,7 +33,8 @@ def _traced(skeleton: Skeleton, arguments: tuple[Weights, Weights, Any]) -> tupl
     """A new trace of the free weights, the fixed ones and the data, with the shape of its result."""
     shapes = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, jax.dtypes.canonicalize_dtype(a.dtype)), arguments)
     trace = jax.make_jaxpr(lambda free, fixed, data: _whole(skeleton, fixed, free, data), return_shape=True)
-    closed, result = trace(*shapes)
+    with jax.default_matmul_precision("highest"):  # a trace keeps the precision in which it was made
+        closed, result = trace(*shapes)
     return with_own_constants(closed), result
 
 

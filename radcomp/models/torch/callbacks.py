@@ -22,7 +22,8 @@ NUMBERS_AT_ONCE = 2**24
 def gradients(outputs: torch.Tensor, weights: Tensors, pulls: torch.Tensor, *, again: bool = False) -> Tensors:
     if not outputs.requires_grad:
         return {name: torch.zeros_like(a) for name, a in weights.items()}
-    found = torch.autograd.grad(outputs, list(weights.values()), pulls, retain_graph=again, materialize_grads=True)
+    with running():
+        found = torch.autograd.grad(outputs, [*weights.values()], pulls, retain_graph=again, materialize_grads=True)
     return {name: a.to_dense() for name, a in zip(weights, found, strict=True)}
 
 

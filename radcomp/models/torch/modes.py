@@ -3,8 +3,9 @@
 import re
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -75,10 +76,27 @@ class Precision(torch.overrides.TorchFunctionMode):
         return result.to(self.dtype)
 
 
+def _shortcuts() -> list[tuple[Callable[[Any], None], Any, Any]]:
+    """The settings that let float32 products drop bits: how to set each, its value now, and its value for all bits."""
+    cuda, cudnn, cpu = cast(Any, (torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn))
+    try:
+        settings = [
+            (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision(), "highest"),
+            (partial(setattr, cudnn, "allow_tf32"), cudnn.allow_tf32, False),
+        ]
+    except RuntimeError:  # the user chose by the settings of PyTorch 2.9, which may not be mixed with those above
+        kinds = (cuda.matmul, cudnn.conv, cudnn.rnn, cpu.matmul, cpu.conv, cpu.rnn)
+        settings = [(partial(setattr, each, "fp32_precision"), each.fp32_precision, "ieee") for each in kinds]
+    return [(change, now, full) for change, now, full in settings if now not in (full, "none")]
+
+
 @contextmanager
 def running() -> Iterator[None]:
     """The context in which a module, or a tape of it, is run."""
-    with ONE_AT_A_TIME, sdpa_kernel(SDPBackend.MATH):
+    with ONE_AT_A_TIME, sdpa_kernel(SDPBackend.MATH), ExitStack() as stack:
+        for change, now, full in _shortcuts():
+            stack.callback(change, now)
+            change(full)
         yield
 
 
