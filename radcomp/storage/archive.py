@@ -130,8 +130,9 @@ def write(
             check()
 
     text = to_json({"format": form.name, "version": form.version, **header})
+    assert not any(array.dtype.hasobject for array in arrays.values()), "NumPy would pickle it"
     with atomic(path, last_look) as file:
-        np.savez(file, allow_pickle=False, header=np.array(text), **arrays)
+        np.savez(file, header=np.array(text), **arrays)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 
 from radcomp.core.errors import InputError
 from radcomp.core.sizes import check_memory, check_table
-from radcomp.data.files import word2vec
+from radcomp.data.files import chunked, word2vec
 from radcomp.data.files.cells import ABSENT, Cell, decimal_mark, is_number, tidy
 from radcomp.data.files.grid import of_columns, of_rows
 from radcomp.data.files.layout import SAMPLE, GridLayout, Row, column, layout
@@ -71,10 +71,14 @@ def _size(source: Source, width: int) -> tuple[int, int]:
     return lines + 1, size
 
 
-def _are_empty(source: Source, sep: str, numbers: set[int]) -> bool:
+def _has_more(source: Source, sep: str, first: int, width: int, blank: set[int]) -> bool:
+    """Whether there is a cell that pandas passed over: past the ``width``, or in a row that it took to be ``blank``."""
     with source.text() as stream:
-        rows = enumerate(split(lines_of(source, stream), sep), 1)
-        return not any(any(map(tidy, cells)) for number, cells in rows if number in numbers)
+        rows = islice(enumerate(split(lines_of(source, stream), sep), 1), first - 1, None)
+        try:
+            return any(tidy(cell) for number, cells in rows for cell in cells[0 if number in blank else width :])
+        except csv.Error:
+            return True
 
 
 def _are_plain(cells: Sequence[Cell], decimal: str) -> bool:
@@ -95,7 +99,8 @@ def _pandas_settings(sep: str, decimal: str, width: int, texts: list[int]) -> di
         "names": range(width + 1),
         "index_col": False,
         "skip_blank_lines": False,
-        "dtype": dict.fromkeys(range(width + 1), np.float64) | dict.fromkeys(texts, object),
+        "dtype": dict.fromkeys(range(width), np.float64) | dict.fromkeys(texts, object),
+        "converters": {width: len},
         "na_values": sorted(ABSENT),
         "keep_default_na": False,
     }
@@ -122,8 +127,8 @@ def _with_pandas(source: Source, sep: str, found: GridLayout, body: Sequence[Row
         for _ in islice(split(lines_of(source, stream), sep), first - 1):
             pass
         try:
-            for frame in pd.read_csv(stream, **_pandas_settings(sep, decimal, width, list(texts))):
-                if frame[width].notna().any():
+            for frame in chunked.frames(stream, **_pandas_settings(sep, decimal, width, list(texts))):
+                if frame.pop(width).any():
                     return None
                 is_blank = frame.isna().all(axis=1).to_numpy()
                 at = frame.index.to_numpy() + first
@@ -136,7 +141,7 @@ def _with_pandas(source: Source, sep: str, found: GridLayout, body: Sequence[Row
                 rows += len(frame)
         except (ValueError, pd.errors.ParserWarning):
             return None
-    if blank and not _are_empty(source, sep, blank):
+    if (blank or chunked.is_lax()) and _has_more(source, sep, first, width, blank):
         return None
     columns: dict[int, Any] = {**texts, **dict(zip(numeric, values[:, :rows], strict=True))}
     cells = [columns[j] for j in range(width)]

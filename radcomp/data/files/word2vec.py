@@ -11,12 +11,14 @@ import numpy as np
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 from radcomp.core.sizes import check_table
+from radcomp.data.files import chunked
 from radcomp.data.files.source import Source
 from radcomp.data.files.table import SourceTable, block_rows, of_arrays, positions
 
 SIZES = re.compile(r"\s*(\d{1,18})[ \t]+(\d{1,9})\s*")
 """The first line of word2vec and fastText: the numbers of words and of entries."""
 ROW = re.compile(r"[ \t]*([^ \t]+)((?:[ \t]+[-+]?[\d.][-+\d.eE]*)+)\s*")
+CELL = re.compile(r"[^ \t\r\n]+")
 PLAIN = {"sep": r"\s+", "quoting": csv.QUOTE_NONE, "header": None, "na_filter": False, "dtype": {0: str}}
 """For pandas: any word is only a word."""
 ADVICE = "if each line is a word and its vector, add --format word2vec"
@@ -45,13 +47,16 @@ def _lines(stream: IO[str]) -> Iterator[tuple[int, str]]:
 
 
 def _blocks(source: Source, skipped: int, width: int) -> Iterator[Array]:
-    import pandas as pd
-
     with source.text() as stream:
         list(islice(_lines(stream), skipped))
-        for frame in pd.read_csv(stream, nrows=source.options.rows, chunksize=block_rows(width), **PLAIN):
+        for frame in chunked.frames(stream, nrows=source.options.rows, chunksize=block_rows(width), **PLAIN):
             check_table(f"the start of {source.name}", (frame.index[-1] + 1, frame.shape[1] - 1))
             yield frame.iloc[:, 1:].to_numpy(float)
+    if chunked.is_lax():
+        with source.text() as stream:
+            rows = islice(islice(_lines(stream), skipped, None), source.options.rows)
+            if any(len(CELL.findall(line)) > frame.shape[1] for _, line in rows):
+                raise ValueError("it has too many")
 
 
 def read(source: Source) -> SourceTable:

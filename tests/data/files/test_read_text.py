@@ -146,7 +146,8 @@ def test_a_message_names_the_cause(read, content, message):
 
 @pytest.mark.parametrize("row", [256, 257, 300])
 @pytest.mark.parametrize(
-    ("line", "message"), [("1,2,3", "3 cells"), ("1,2,,4", "4 cells"), ("1,x", "'x'"), ("1", "missing")]
+    ("line", "message"),
+    [("1,2,3", "3 cells"), ("1,2,NA", "3 cells"), ("1,2,,4", "4 cells"), ("1,x", "'x'"), ("1", "missing")],
 )
 def test_a_fault_far_below_the_first_rows(read, monkeypatch, row, line, message):
     monkeypatch.setattr(delimited, "block_rows", lambda width: 256)

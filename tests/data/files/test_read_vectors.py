@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import radcomp as rc
-from radcomp.data.files import delimited
+from radcomp.data.files import delimited, word2vec
 
 X = np.round(np.random.default_rng(0).normal(size=(30, 40)), 3)
 
@@ -82,6 +82,22 @@ def test_word_vectors(read, words, has_sizes):
     np.testing.assert_array_equal(read(content).x, X[: len(words)])
     np.testing.assert_array_equal(read(content, rows=2).x, X[:2])
     assert not warnings_of(read(content)) + warnings_of(read(content, rows=2))
+
+
+@pytest.mark.parametrize("row", [3, 4, 5, 8])
+@pytest.mark.parametrize("line", ["w 1 2 3", "w 1 2 3 4", "w 1"])
+def test_a_word_vector_of_another_length_wherever_it_falls_in_a_chunk(read, monkeypatch, row, line):
+    monkeypatch.setattr(word2vec, "block_rows", lambda width: 4)
+    content = "w 1 2\n" * row + line + "\nw 1 2\n"
+    with pytest.raises(rc.InputError, match=f"line {row + 1} is not"):
+        read(content, format="word2vec")
+    assert len(read(content, format="word2vec", rows=row).x) == row
+
+
+def test_word_vectors_are_read_to_the_last_bit(read):
+    x = np.random.default_rng(0).normal(size=(5, 9))
+    content = "".join(f"w {' '.join(map(repr, row))}\n" for row in x.tolist())
+    np.testing.assert_array_equal(read(content, format="word2vec").x, x)
 
 
 @pytest.mark.parametrize("content", ["9 40\n" + lines("abc"), "9 4 2\n" + "1 0:1.5 3:2\n" * 3])
