@@ -56,10 +56,10 @@ def upper_bounds(
     return applicable(function_class, sample)
 
 
-def simulated_limit(function_class: FunctionClass, x: Array, simulation: Simulation, *, gaussian: bool) -> float:
+def simulated_limit(function_class: FunctionClass, sample: Sample, simulation: Simulation) -> float:
     """The least bound when the rules may simulate, which makes it a confidence limit; infinity if none did."""
-    if x.size > LARGEST_SIMULATED:
+    if sample.x is None or sample.x.size > LARGEST_SIMULATED:
         return math.inf
     before = simulation.left
-    value = least_proved(function_class, Sample(function_class.radius(x), x, 1, gaussian, simulation))
+    value = least_proved(function_class, sample.simulating(simulation))
     return value if simulation.left < before else math.inf

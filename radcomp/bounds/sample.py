@@ -29,7 +29,13 @@ class Sample:
     def repeated(self, times: int) -> "Sample":
         return replace(self, copies=self.copies * times)
 
-    @cached_property
+    def simulating(self, simulation: Simulation) -> "Sample":
+        """This sample with a simulation. What is known of the rows already is not worked out again."""
+        sample = replace(self, simulation=simulation)
+        vars(sample).update({name: known for name, known in vars(self).items() if name in ("norms", "spectrum")})
+        return sample
+
+    @property
     def with_ones(self) -> "Sample":
         """The rows (1, xᵢ)."""
         x = None if self.x is None else np.insert(self.x, 0, 1, axis=1)

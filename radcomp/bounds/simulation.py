@@ -1,17 +1,43 @@
 """What the upper confidence limits share: the probability that they may miss, their noise, and one inequality."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from radcomp.core.arrays import Array
+from radcomp.classes.linear import signed_sums
+from radcomp.core import accelerator
+from radcomp.core.arrays import Array, ArrayT, power_of_two
 from radcomp.stats import signs
 
 CAPPED_AT = 20
 """Simulated values are capped at a bound on their top 2⁻²⁰, and the limit adds what that can hide."""
 LARGEST_STAKE = 0.9
+HOST_SIGNS, DEVICE_SIGNS, FEWEST_AT_ONCE = 2**21, 2**25, 32
+"""Sums are made from about so many signs at a time, and on a host from at least so many draws."""
+SUM_BYTES = 8
+DEVICE_STEPS = 8
+"""The calls that share one copy of the rows on a device."""
+
+
+def _sums(copies: int, draws: ArrayT, label: ArrayT, rows: ArrayT) -> ArrayT:
+    return signs.signs_of((len(rows), copies), draws, label).sum(2, dtype=rows.dtype) @ rows
+
+
+def sign_sums(seed: int, count: int, stream: signs.Stream, rows: Array, copies: int = 1) -> Iterator[Array]:
+    """Σ εᵢxᵢ in float64 for the first draws of a stream, some at a time. Each row is taken ``copies`` times."""
+    size, numbers = max(len(rows) * copies, SUM_BYTES * rows.shape[1]), np.arange(count, dtype=np.uint32)
+    if accelerator.is_worthwhile(count * size):
+        step, label = power_of_two(DEVICE_SIGNS / size, 1 << (count - 1).bit_length()), signs.label(seed, stream)
+        for some in np.split(numbers, range(DEVICE_STEPS * step, count, DEVICE_STEPS * step)):
+            yield accelerator.by_draw(_sums, (copies,), some, step, label, rows)
+        return
+    step = max(HOST_SIGNS // size, FEWEST_AT_ONCE)
+    for some in np.split(numbers, range(step, count, step)):
+        noise = signs.rademacher(seed, some, (len(rows), copies), stream)
+        yield signed_sums(noise[..., 0] if copies == 1 else noise.sum(2), rows)
 
 
 @dataclass
@@ -60,6 +86,15 @@ class Source(NamedTuple):
             return math.sqrt(self.copies) * signs.gaussian(self.seed, numbers, (self.n,), stream=stream)
         stream = signs.Stream.TAILS if fresh else signs.Stream.SIGNS
         return signs.rademacher(self.seed, numbers, (self.n, self.copies), stream=stream).sum(2, dtype=np.float64)
+
+    def fresh_sums(self, count: int) -> Iterator[Array]:
+        """The rows times the ``fresh`` noise of so many draws, some at a time."""
+        if not self.gaussian:
+            return sign_sums(self.seed, count, signs.Stream.TAILS, self.rows, self.copies)
+        step = max(HOST_SIGNS // (SUM_BYTES * max(self.rows.shape)), FEWEST_AT_ONCE)
+        return (
+            self.noise(some, fresh=True) @ self.rows for some in np.split(np.arange(count), range(step, count, step))
+        )
 
 
 def stake_for(deviation: float, room: float, draws: int, level: float) -> float:

@@ -18,7 +18,6 @@ WORK, NARROWEST = 2**32, 64
 """The most multiplications for one sample. Making a sign costs about as much as NARROWEST of them."""
 SHARE = 0.1
 """The tables' share of the probability of a miss. It enters through a logarithm, so a little is enough."""
-SIGNS_AT_ONCE, FEWEST_AT_ONCE = 2**19, 32
 NEGLIGIBLE = 1e-9
 SLOPES = np.geomspace(0.02, 2, 33)
 """The grid of l for the sup norm's moment bound, over the best l for equal columns."""
@@ -79,10 +78,8 @@ def _suprema(source: Source, draws: int, sup_norm: bool) -> tuple[Array, Array]:
 
     For the ℓ2 norm, the last column of the rows holds their scores.
     """
-    rows, parts = source.rows, []
-    step = max(SIGNS_AT_ONCE // (source.n * source.copies), FEWEST_AT_ONCE)
-    for numbers in np.split(np.arange(draws), range(step, draws, step)):
-        sums = source.noise(numbers, fresh=True) @ rows
+    parts = []
+    for sums in source.fresh_sums(draws):
         if sup_norm:
             sides = np.maximum(np.stack([sums.max(1), -sums.min(1)], 1), 0)
             parts.append((sides + sides.max(1, keepdims=True)) / 2)

@@ -86,6 +86,16 @@ def pad_to(array: Array, shape: Sequence[int], dtype: DTypeLike | None = None) -
     return padded
 
 
+def filled(array: ArrayT, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> ArrayT:
+    """As ``pad_to``, for a result that is only read: it may be ``array`` itself. It also runs under JAX."""
+    if array.shape == shape:
+        return array.astype(dtype or array.dtype, copy=False)
+    if isinstance(array, np.ndarray):
+        return pad_to(array, shape, dtype)
+    widths = [(0, size - own) for size, own in zip(shape, array.shape, strict=True)]
+    return namespace(array).pad(array, widths).astype(dtype or array.dtype)
+
+
 def ceil_div(size: int, part: int) -> int:
     """How many parts of this size it takes to cover ``size``."""
     return -(-size // part)

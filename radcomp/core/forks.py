@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-from jax._src.xla_bridge import backends_are_initialized  # no public function tells without starting JAX
-
 from radcomp.core.errors import InputError
 
 FORKED_WITHOUT_EXEC = 0x40
@@ -12,43 +10,39 @@ FORKED_WITHOUT_EXEC = 0x40
 FLAGS_AFTER_NAME = 6
 XLA_THREAD = "tf_"
 """How the names of XLA's threads begin."""
+THREADS = Path("/proc/self/task")
+_runs_in: int | None = None
+"""The process in which radcomp first used JAX."""
 
 
 def _lost_threads() -> bool:
-    """Whether Linux shows this to be such a child. It tells of a fork from before this file was imported."""
-    if not backends_are_initialized():
-        return False
+    """Whether Linux shows this to be such a child: JAX has no threads in it, and starts none when asked for devices."""
+    import jax
+
     try:
         fields = Path("/proc/self/stat").read_text().rpartition(")")[2].split()
-        forked = bool(int(fields[FLAGS_AFTER_NAME]) & FORKED_WITHOUT_EXEC)
-        threads = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        if not int(fields[FLAGS_AFTER_NAME]) & FORKED_WITHOUT_EXEC:
+            return False
+        before = set(THREADS.iterdir())
+        jax.devices()
+        now = set(THREADS.iterdir())
+        return now <= before and not any((thread / "comm").read_text().startswith(XLA_THREAD) for thread in now)
     except (OSError, ValueError, IndexError):
         return False
-    return forked and not any(name.startswith(XLA_THREAD) for name in threads)
-
-
-_stranded = _lost_threads()
-_ran_before_fork = False
-
-
-def _before_fork() -> None:
-    """The question takes a lock, so it is asked in the parent."""
-    global _ran_before_fork
-    _ran_before_fork = backends_are_initialized()
-
-
-def _in_child() -> None:
-    global _stranded
-    _stranded = _ran_before_fork
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
 
 
 def check_not_forked() -> None:
-    if _stranded:
+    """Call this only on the way to running JAX, as it may start it."""
+    global _runs_in
+    if _runs_in is None and not _lost_threads():
+        _runs_in = os.getpid()
+    if _runs_in != os.getpid():
         raise InputError(
             "this process was forked from one that had already run JAX, and JAX would hang here; start workers with "
             "multiprocessing.get_context('spawn'), as in ProcessPoolExecutor(mp_context=get_context('spawn'))."
         )
+
+
+def has_run_jax() -> bool:
+    """Whether radcomp has started JAX in this very process."""
+    return _runs_in == os.getpid()

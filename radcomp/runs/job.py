@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from radcomp.bounds import Bound
+from radcomp.bounds import Bound, Sample
 from radcomp.classes.base import FunctionClass
+from radcomp.classes.settings import check_range
 from radcomp.core import sizes
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_choice, check_count, check_real, check_share
@@ -88,6 +90,13 @@ class Job:
         assert self.x is not None, "a job from a file must be given its data first"
         return self.x
 
+    @cached_property
+    def sample(self) -> Sample:
+        """The data as the bounds and both limits see it, so that they share its spectrum."""
+        radius = self.function_class.radius(self.data)
+        check_range(self.function_class, radius)
+        return Sample(radius, self.data, 1, self.gaussian)
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one draw's signs."""
@@ -108,11 +117,11 @@ class Job:
         """The numbers of the draws that stand at these ``places`` in a sample of them."""
         return (places + 1) * SCATTER % 2**self.size if self.source == "enumerated" else places
 
-    def signs(self, numbers: Array, cipher: signs.Cipher = signs.threefry) -> Array:
+    def signs(self, numbers: Array) -> Array:
         """The signs of the draws with these ``numbers``, with a leading axis of draws."""
         if self.given is not None:
             return self.given[numbers]
         if self.source == "enumerated":
             return signs.enumerated(numbers, self.shape)
         sample = signs.gaussian if self.gaussian else signs.rademacher
-        return sample(self.seed, numbers, self.shape, cipher)
+        return sample(self.seed, numbers, self.shape)

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from radcomp.bounds import Bounds, simulated_limit, upper_bounds
-from radcomp.bounds.simulation import Simulation
+from radcomp.bounds import Bounds, applicable, simulated_limit
+from radcomp.bounds.simulation import Simulation, sign_sums
 from radcomp.classes.base import FunctionClass, innermost
 from radcomp.classes.fnn import FNN
 from radcomp.classes.linear import signed_sums
@@ -15,7 +15,7 @@ from radcomp.core.arrays import Array, is_wide, l2_norm, row_norms
 from radcomp.runs.job import Job
 from radcomp.runs.record import Record
 from radcomp.stats.intervals import lower_limit, running_upper_limit, upper_margin
-from radcomp.stats.signs import Stream, rademacher
+from radcomp.stats.signs import Stream
 
 CHEAP_DRAWS = 16
 """Draws of the control variate alone, for each draw that is solved."""
@@ -23,7 +23,6 @@ CHEAP_SHARE = 0.2
 """The control variate's share of the probability of a miss."""
 OPEN_ENDED = 16
 """The number of draws for which a running limit is tuned, if none was fixed at first."""
-SIGNS_AT_ONCE = 2**25
 ROUNDING = 1e-12
 """The share of f₀'s correlation that may be rounding, and so must not count as complexity."""
 CLEAR_OF_NOISE = 1e6
@@ -32,12 +31,10 @@ CLEAR_OF_NOISE = 1e6
 
 def _sum_norms(job: Job, x: Array, count: int, *, fresh: bool) -> Array:
     """‖Σ εᵢxᵢ‖/n, for the job's own first draws or for fresh ones."""
-    norms = []
-    chunks = min(count, 1 + count * job.size // SIGNS_AT_ONCE)
-    for numbers in np.array_split(np.arange(count), chunks):
-        signs = rademacher(job.seed, numbers, job.shape, stream=Stream.CONTROL) if fresh else job.signs(numbers)
-        norms.append(row_norms(signed_sums(signs, x)) / job.size)
-    return np.concatenate(norms)
+    if job.given is not None and not fresh:
+        return row_norms(signed_sums(job.given[:count], x)) / job.size
+    sums = sign_sums(job.seed, count, Stream.CONTROL if fresh else Stream.SIGNS, x)
+    return np.concatenate([row_norms(some) for some in sums]) / job.size
 
 
 def _linear_floor(net: FunctionClass) -> float:
@@ -48,8 +45,11 @@ def _linear_floor(net: FunctionClass) -> float:
     return net._scale / 2 if isinstance(net, FNN) and net._plain else 0.0
 
 
-def _betting(record: Record) -> float:
-    """The mean of an enumeration, or a betting limit with a linear control variate where the class has one."""
+def _betting(record: Record, *, closed: bool) -> float:
+    """The mean of an enumeration, or a betting limit with a linear control variate where the class has one.
+
+    The variate's mean is simulated, unless it may be bounded in ``closed`` form and that bound is close.
+    """
     job, draws = record.job, record.draws
     mean = float(draws.values.mean())
     delta = 1 - job.confidence
@@ -62,14 +62,19 @@ def _betting(record: Record) -> float:
         return lower_limit(excess, delta)
     x = np.asarray(np.linalg.qr(job.data.T, "r")).T if is_wide(job.data) else job.data
     rest = np.maximum(excess - floor * _sum_norms(job, x, len(draws), fresh=False), 0)
+    if closed and (known := job.sample.spectrum.close_mean()) is not None:
+        return min(lower_limit(rest, delta) + floor * known / job.size, mean)
     cheap = _sum_norms(job, x, CHEAP_DRAWS * len(draws), fresh=True)
     limit = lower_limit(rest, (1 - CHEAP_SHARE) * delta) + floor * lower_limit(cheap, CHEAP_SHARE * delta)
     return min(limit, mean)
 
 
-LOWER_METHODS: dict[str, Callable[[Record], float]] = {"betting-1": _betting}
+LOWER_METHODS: dict[str, Callable[[Record], float]] = {
+    "betting-1": partial(_betting, closed=False),
+    "betting-2": partial(_betting, closed=True),
+}
 """Files name the method behind their lower limit, so none may change or go: a better one gets a new name."""
-LOWER_METHOD = "betting-1"
+LOWER_METHOD = "betting-2"
 
 
 def lower(record: Record) -> float:
@@ -107,7 +112,7 @@ def _with_simulation(record: Record, *, running: bool) -> float:
     simulation = Simulation(
         job.seed, 1 - job.confidence, len(record.draws), record.fixed, running * (record.first or 0)
     )
-    simulated = simulated_limit(job.function_class, job.data, simulation, gaussian=job.gaussian)
+    simulated = simulated_limit(job.function_class, job.sample, simulation)
     return min(simulated, by_ceilings(record, simulation.left, running=running))
 
 
@@ -132,7 +137,7 @@ def built_in_bounds(job: Job) -> Bounds:
     cls = job.function_class
     if job.absolute and not (cls._symmetric or cls._is_black_box):
         return Bounds()
-    bounds = upper_bounds(cls, job.data, gaussian=job.gaussian)
+    bounds = applicable(cls, job.sample)
     if not job.stored_bounds or innermost(cls)._graph(job.data):
         return bounds
     names = {bound.name for bound in bounds}

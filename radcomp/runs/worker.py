@@ -5,13 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from radcomp.classes.base import is_parametric, rescaled, searchable
 from radcomp.classes.nesting import deepened, members
-from radcomp.core.arrays import Array, Weights, pad_to, round_up
-from radcomp.core.forks import check_not_forked
+from radcomp.core.arrays import Array, Weights
 from radcomp.models.stored import code_in, confirm
 from radcomp.problem.maxima import Batch, Solve, Symptom, either_sign, improved
 from radcomp.problem.witness import take
@@ -22,25 +20,10 @@ from radcomp.search.choice import choose_solver
 from radcomp.search.device.evaluate import Evaluator
 from radcomp.search.device.lanes import alongside
 from radcomp.search.planner import evaluations
-from radcomp.stats.signs import start_keys, threefry
+from radcomp.stats.signs import start_keys
 
 RESOLUTION = 1e-6
 """Outputs that differ from f₀'s by less than this share are lost in its rounding, so no ceiling is trusted."""
-TILE = 2**14
-_compiled_threefry = jax.jit(threefry)
-
-
-def compiled_cipher(key0: Array, key1: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    """``threefry`` on tiles of one fixed size, so that a single compiled program serves every shape."""
-    check_not_forked()
-    words = np.broadcast_arrays(key0, key1, a, b)
-    shape, size = words[0].shape, words[0].size
-    if size <= TILE:  # NumPy is done before a program is even traced
-        return threefry(key0, key1, a, b)
-    tiles = [pad_to(word.ravel(), (round_up(size, TILE),)).reshape(-1, TILE) for word in words]
-    results = [_compiled_threefry(*tile) for tile in zip(*tiles, strict=True)]
-    first, second = (np.concatenate(part)[:size].reshape(shape) for part in zip(*results, strict=True))
-    return first, second
 
 
 def _improved(draws: Draws, places: Array, values: Array, **fields: Any) -> Draws:
@@ -72,7 +55,7 @@ class Worker:
         self.highest = -np.inf
 
     def _batch(self, numbers: Array) -> Batch:
-        return Batch(self.job.signs(numbers, compiled_cipher), start_keys(self.job.seed, numbers))
+        return Batch(self.job.signs(numbers), start_keys(self.job.seed, numbers))
 
     def _values(self, weights: Weights, signs: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -57,14 +57,14 @@ class Engine:
 
     def __init__(self, reductions: Sequence[Reduction]) -> None:
         self.reductions = reductions
-        self.staged, self._runner = cache(self._staged), cache(self._new_runner)
+        self.staged, self.size, self._runner = cache(self._staged), cache(self._size), cache(self._new_runner)
 
     def _staged(self, i: int, retraction: bool = False) -> Staged:
         task = self.reductions[i].task
         assert isinstance(task, Problem)
         return Staged(retracted(task) if retraction else task)
 
-    def size(self, i: int) -> planner.Size:
+    def _size(self, i: int) -> planner.Size:
         staged = self.staged(i)
         feasible, shared = staged.program.feasible, CALLBACK_WORK * staged.cost.calls_back
         return planner.Size(

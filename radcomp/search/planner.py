@@ -1,4 +1,4 @@
-"""From a class's reductions and an effort to a plan. All the tuning of the search is in this file.
+"""From a class's reductions and an effort to a plan. It decides which methods run, and how much work each gets.
 
 Effort is shared equally between more starts and more steps. The numbers were chosen on the manual's benchmarks.
 """
@@ -76,6 +76,10 @@ class Size(NamedTuple):
     is_foreign: bool = False
     """Whether it is the user's own function, whose gradient may be nowhere finite."""
 
+    @property
+    def is_costly(self) -> bool:
+        return CHEAP_WORK / self.work < COSTLY_SHARE
+
 
 def _race(starts: float, steps: float, effort: float, rows: int, step: tuple[float, float] = STEP, **more: Any) -> Race:
     is_kinked = rows <= KINKED_ROWS
@@ -130,7 +134,7 @@ def _portfolio(size: Size, effort: float, *, is_check: bool) -> dict[str, Any]:
     A check has moves that the search lacks: another fit, and basin hopping.
     """
     share, root = min(CHEAP_WORK / size.work, 1), math.sqrt(effort)
-    rounds, is_costly = min(root, 1), share < COSTLY_SHARE  # more effort lengthens each round, and adds none
+    rounds, is_costly = min(root, 1), size.is_costly  # more effort lengthens each round, and adds none
     stages = min(2 + round(math.log(1 / size.softness)), 3 if is_costly else 5)
     starts = math.ceil(max(12 * share, 1 if is_check and is_costly else 3) * root)
     steps = math.ceil((32 if is_costly else 40 + 12 * (stages - 2)) * root) + 1
@@ -265,7 +269,7 @@ def plan(
                 else _smoothed(_ascent(each, effort, rows), effort)
             )
             checks.append(entry(i, PORTFOLIO, how))
-    is_costly = any(CHEAP_WORK / size_of(i).work < COSTLY_SHARE for i in general)
+    is_costly = any(size_of(i).is_costly for i in general)
     checked = CHECKED_COSTLY[: math.ceil(2 * effort)] if is_costly else CHECKED_FIRST if general else CHECKED
     return Plan(search, tuple(checks), checked if checks else ())
 

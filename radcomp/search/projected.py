@@ -58,11 +58,11 @@ class ProjectedAscent:
             return Auto()._prepare(function_class, x, check)
         staged = Staged(function_class._problem(x))
         loop = staged.loop(_climb, (self.optimizer,), staged.operands, COPIES)
-        loop.expect(staged.program.unravel(staged.random(np.zeros(1, np.uint32), 0)))
+        loop.expect(staged.program.unravel(staged.program.random(np.zeros(1, np.uint32), 0)))
 
         def solve(batch: Batch) -> Maxima:
             draws = len(batch.keys)
-            starts = staged.program.unravel(staged.random(words(batch.keys, self.starts, 0).ravel(), 0))
+            starts = staged.program.unravel(staged.program.random(words(batch.keys, self.starts, 0).ravel(), 0))
             owners = np.repeat(np.arange(draws), self.starts)
             points, values, has_moved = loop(loop.padded(batch.signs), owners, starts, self.steps + 1)
             order = ranked(values[:, 1], draws)

@@ -220,7 +220,7 @@ def test_where_nothing_is_simulated_there_is_no_limit(monkeypatch):
     monkeypatch.setattr(boxes, "WORK", 1)
     assert boxes.one_layer_limit(sample(32)) == np.inf
     monkeypatch.setattr(rc.bounds, "LARGEST_SIMULATED", 1)
-    assert rc.bounds.simulated_limit(NET, X, sample(32).simulation, gaussian=False) == np.inf
+    assert rc.bounds.simulated_limit(NET, Sample(2, X), sample(32).simulation) == np.inf
 
 
 @pytest.mark.parametrize("net", [rc.FNN((3, 3)), rc.FNN((3,), bias=True), rc.FNN((3,), activation="tanh")])
@@ -243,7 +243,7 @@ def test_one_draw_without_a_ceiling_or_one_output_without_a_bound_leaves_no_limi
 
 @pytest.mark.parametrize("gaussian", [False, True])
 def test_the_upper_end_is_the_least_bound_or_limit_that_covers_the_job(gaussian, monkeypatch):
-    monkeypatch.setattr(limits, "simulated_limit", lambda *_, gaussian: 3 + gaussian)
+    monkeypatch.setattr(limits, "simulated_limit", lambda _, sample, __: 3 + sample.gaussian)
     ends = [limits.upper_end(record(gaussian=gaussian), Bounds([Bound("a", value, True)])) for value in (2, 9)]
     assert ends == [2, 3 + gaussian]
     assert limits.upper_end(record(rc.Finite(), absolute=True), Bounds()) > 30

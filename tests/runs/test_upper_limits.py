@@ -9,6 +9,7 @@ from reference import all_signs, alter, best_neuron_in_the_plane, random_signs, 
 import radcomp as rc
 from radcomp.bounds import boxes, simulated_limit, tails
 from radcomp.bounds.simulation import Simulation, mean_limit, stake_for
+from radcomp.runs.job import Job
 
 X = np.array([[1.0, 0], [0, 2], [1, 1], [-1, 1]])
 
@@ -58,7 +59,7 @@ NEARLY_LINEAR = {"weight_bound": 1e-3, "head_bound": 1e3, "activation": "tanh"}
 def test_the_upper_limit_misses_within_its_level(net, truth, within, monkeypatch):
     """These limits have almost no other slack than their margin."""
     monkeypatch.setattr(tails, "MOST_DRAWS", 2048)
-    limits = [simulated_limit(net, ROWS, Simulation(seed, 0.2, 256, True), gaussian=False) for seed in range(40)]
+    limits = [simulated_limit(net, Job(net, ROWS).sample, Simulation(seed, 0.2, 256, True)) for seed in range(40)]
     assert np.mean(np.array(limits) < truth) <= 0.2
     assert np.median(limits) < within * truth
 
@@ -66,7 +67,7 @@ def test_the_upper_limit_misses_within_its_level(net, truth, within, monkeypatch
 def test_gaussian_noise_is_simulated_as_such():
     """On identical rows the supremum is |N(0, n)|/n, and under signs it would be 1/2."""
     net = rc.FNN((1,), **NEARLY_LINEAR)
-    limit = simulated_limit(net, np.ones((2, 1)), Simulation(0, 0.05, 8, True), gaussian=True)
+    limit = simulated_limit(net, Job(net, np.ones((2, 1)), gaussian=True).sample, Simulation(0, 0.05, 8, True))
     assert 1 <= limit * math.sqrt(math.pi) < 1.04
 
 
@@ -99,7 +100,7 @@ def test_all_the_shares_stay_within_the_level():
     net = rc.RankingLoss(rc.FNN((4,)), np.arange(40) % 2)
     taken = []
     simulation.take = lambda share, take=simulation.take: taken.append(take(share)) or taken[-1]
-    simulated_limit(net, sphere(40, 3), simulation, gaussian=False)
+    simulated_limit(net, Job(net, sphere(40, 3)).sample, simulation)
     assert len(taken) >= 4
     assert sum(taken) + simulation.left == pytest.approx(0.05)
 

@@ -1,9 +1,8 @@
 import numpy as np
 from jax.extend.random import threefry_2x32
 
-from radcomp.core.jax_names import enable_x64
-from radcomp.runs.worker import compiled_cipher
-from radcomp.stats.signs import rademacher, threefry
+from radcomp.core import accelerator
+from radcomp.stats.signs import gaussian, rademacher, threefry
 
 
 def test_the_cipher_matches_the_published_test_vector():
@@ -20,11 +19,13 @@ def test_a_sign_is_the_documented_function():
         assert signs[row, target] == (1 if (a + 2**32 * b) >> (row % 64) & 1 else -1)
 
 
-def test_signs_do_not_depend_on_size_compilation_or_precision():
+def test_signs_do_not_depend_on_size_or_the_device(monkeypatch):
     full = rademacher(9, np.arange(40), (70_000, 2))
     np.testing.assert_array_equal(rademacher(9, np.array([17, 3]), (100,)), full[[17, 3], :100, 0])
-    with enable_x64():
-        np.testing.assert_array_equal(rademacher(9, np.arange(40), (70_000, 2), compiled_cipher), full)
+    normal = gaussian(9, np.arange(3), (50,))
+    monkeypatch.setattr(accelerator, "is_worthwhile", lambda _: True)
+    np.testing.assert_array_equal(rademacher(9, np.arange(40), (70_000, 2)), full)
+    np.testing.assert_array_equal(gaussian(9, np.arange(3), (50,)), normal)
     assert abs(full.mean()) < 4 / np.sqrt(full.size)
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.core.arrays import Array, ArrayT, Weights, pad_to, power_of_two
+from radcomp.core.arrays import Array, ArrayT, Weights, filled, power_of_two
 from radcomp.core.forks import check_not_forked
 from radcomp.core.jax_names import enable_x64
 from radcomp.problem.definition import Forward, Frozen, Network
@@ -59,7 +59,7 @@ class Evaluator:
         weights = {name: np.broadcast_to(a, (len(signs), *a.shape)) for name, a in self.fixed.items()} | weights
         if not self.on_device:
             return self._on_host(weights, signs)
-        weights, padded = jax.tree.map(lambda a: pad_to(a, (step, *a.shape[1:])), (weights, signs))
+        weights, padded = jax.tree.map(lambda a: filled(a, (step, *a.shape[1:])), (weights, signs))
         with enable_x64():
             return np.asarray(_compiled_means(self.network, weights, self.inputs, padded))[: len(signs)]
 

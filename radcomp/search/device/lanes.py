@@ -18,7 +18,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from radcomp.core.arrays import AnyArray, Array, ceil_div, pad_to, power_of_two
+from radcomp.core.accelerator import WORTH_COMPILING
+from radcomp.core.arrays import AnyArray, Array, ceil_div, filled, pad_to, power_of_two
 from radcomp.core.forks import check_not_forked
 from radcomp.core.machine import cores, memory
 
@@ -211,13 +212,26 @@ def _compile_ahead(program: Any, tree: Any, shapes: tuple[jax.ShapeDtypeStruct, 
     return _pool().submit(lambda: program.lower(*jax.tree.unflatten(tree, shapes)).compile())
 
 
+@lru_cache(maxsize=CACHED_PROGRAMS)
+def _making(function: Callable[..., Any], option: Hashable) -> Callable[..., Any]:
+    return everywhere(partial(function, option))
+
+
+@cache
+def _first(count: int) -> Callable[[Any], Any]:
+    return everywhere(partial(take, index=slice(count)))
+
+
 def take(slots: Any, index: AnyArray | slice | int) -> Any:
     """Some of the slots, wherever their arrays live."""
     return jax.tree.map(lambda array: array[index], slots)
 
 
 def fetched(slots: Any, count: int) -> Any:
-    """The first slots, on the host."""
+    """The first slots, on the host. Where much padding follows them on a device, it is cut off there."""
+    leaves = jax.tree.leaves(slots)
+    if isinstance(leaves[0], jax.Array) and sum(leaf.size for leaf in leaves) > WORTH_COMPILING:
+        slots = _first(1 << (count - 1).bit_length())(slots)
     return take(jax.device_get(slots), slice(count))
 
 
@@ -288,10 +302,22 @@ class Loop:
         """The signs of some draws as the loop takes them. Rows that are padding get the sign 0."""
         dtype = signs.dtype if signs.dtype == np.int8 else np.float32
         if self.on_host:
-            return pad_to(signs, (len(signs), *self.shape), dtype)
+            return filled(signs, (len(signs), *self.shape), dtype)
         room = self.rooms[_halvings.get()]
         room.draws = max(room.draws, len(signs))
-        return place(pad_to(signs, (room.draws, *self.shape), dtype))
+        return place(filled(signs, (room.draws, *self.shape), dtype))
+
+    def made(self, function: Callable[..., Any], option: Hashable, draws: int, *arrays: Array) -> Any:
+        """Slots for so many draws, by ``function(option, data, *arrays)``. A device makes them itself, with padding."""
+        room = self._room(len(arrays[0]), len(arrays[0]), draws)
+        return _making(function, option)(self.data, *(pad_to(a, (room.slots, *a.shape[1:])) for a in arrays))
+
+    def _room(self, held: int, running: int, draws: int) -> _Room:
+        room = self.rooms[_halvings.get()]
+        if held > room.slots:
+            room.lane = self.devices * narrowed(lane_for(max(running // FIRST_LANES, draws), self.lane))
+            room.slots = room.lane << (ceil_div(held, room.lane) - 1).bit_length()
+        return room
 
     def __call__(self, signs: Any, owners: Array, slots: Any, steps: int) -> Any:
         """Run every slot for so many steps. ``owners`` holds the draw of each, as a row of the ``padded`` signs."""
@@ -305,10 +331,8 @@ class Loop:
         return (self._on_host if self.on_host else self._on_device)(signs, owners, slots, chosen, steps)
 
     def _on_device(self, signs: Any, owners: Array, slots: Any, chosen: Array, steps: int) -> Any:
-        room, count, draws = self.rooms[_halvings.get()], len(owners), owners.max() + 1
-        if (given := len(jax.tree.leaves(slots)[0])) > room.slots:
-            room.lane = self.devices * narrowed(lane_for(max(count // FIRST_LANES, draws), self.lane))
-            room.slots = room.lane << (ceil_div(given, room.lane) - 1).bit_length()
+        count, draws = len(owners), owners.max() + 1
+        room = self._room(len(jax.tree.leaves(slots)[0]), count, draws)
         slots = jax.tree.map(lambda a: pad_to(a, (room.slots, *a.shape[1:])) if isinstance(a, np.ndarray) else a, slots)
         index = np.minimum(np.arange(room.slots), count - 1).reshape(-1, room.lane)
         report(count * steps / draws)

@@ -92,6 +92,11 @@ class Program:
         parts = [array.reshape(*array.shape[: array.ndim - rank], -1) for array, rank in arrays]
         return namespace(*parts).concatenate(parts, -1)
 
+    def random(self, keys: ArrayT, salt: int) -> ArrayT:
+        """A point of the boundary for each key, with its parameters in one last axis."""
+        point = self.feasible.normalise(self.unravel(normal(keys, sum(self.sizes), salt)))
+        return self.ravel(point).astype(np.float32)
+
     def outputs(self, point: JaxWeights, operands: Operands, rectifier: Rectifier[jax.Array] = relu) -> jax.Array:
         return self.network(_placed(point, operands.radii, operands.centres), operands.inputs, rectifier)
 
@@ -209,10 +214,6 @@ class Staged:
             return None
         point = {name: (a - self.centres.get(name, 0)) / (self.radii[name] or 1) for name, a in values.items()}
         return self.program.ravel(self.program.feasible.shrink(point)).astype(np.float32)
-
-    def random(self, keys: Array, salt: int) -> Array:
-        """A point of the boundary for each key, with its parameters in one last axis."""
-        return self.on(self.program.feasible.normalise, normal(keys, self.parameters, salt))
 
     def weights(self, point: Weights) -> Weights:
         """The movable weights for a float32 point, which is made feasible in float64."""

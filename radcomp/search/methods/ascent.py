@@ -1,12 +1,13 @@
 """The race on any problem, with gradients from automatic differentiation."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from radcomp.core.arrays import Array, Weights
+from radcomp.core.arrays import Weights
 from radcomp.geometry.spectral_balls import NearlyIsometric
 from radcomp.problem.definition import Problem
 from radcomp.search.device.program import JaxWeights, Operands, Program, Staged
@@ -55,16 +56,19 @@ def retracted(problem: Problem) -> Problem:
     return replace(problem, layout={k: b if b.linear else replace(b, ball=NearlyIsometric()) for k, b in blocks})
 
 
+@dataclass(frozen=True)
+class _Starts:
+    program: Program
+
+    def __call__(self, data: Any, keys: Any, places: Any) -> tuple[Weights, Weights]:
+        weights = self.program.unravel(self.program.random(keys, 0))
+        return weights, {name: weights[name] for name, block in self.program.feasible.blocks if not block.linear}
+
+
 class ProblemRacer(Racer):
     def __init__(self, staged: Staged) -> None:
         self.staged = staged
-        super().__init__(staged.loop(climb, (_hill,), staged.operands, COPIES))
-
-    def starts(self, keys: Array, places: Array) -> Weights:
-        return self.staged.program.unravel(self.staged.random(keys, 0))
-
-    def point_of(self, weights: Weights) -> Weights:
-        return {name: weights[name] for name, block in self.staged.program.feasible.blocks if not block.linear}
+        super().__init__(_Starts(staged.program), staged.loop(climb, (_hill,), staged.operands, COPIES))
 
     def feasible(self, weights: Weights) -> Weights:
         return self.staged.weights(weights)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.core.arrays import Array, Weights, ceil_div, pad_to, round_up
+from radcomp.core.arrays import Array, Weights, ceil_div, filled, pad_to, round_up
 from radcomp.geometry.balls import EUCLIDEAN, Ball, Lp, dual, length
 from radcomp.problem.definition import FEATURE_MULTIPLE
 from radcomp.problem.maxima import Batch, Maxima
@@ -116,6 +116,19 @@ def _hill(head: Lp, data: Sequences, signs: jax.Array) -> Hill:
     return Hill(probe, lambda point: {name: balls[name].project(a, 1) for name, a in point.items()})
 
 
+@dataclass(frozen=True)
+class _Starts:
+    d: int
+    width: int
+    targets: int
+    head: Lp
+
+    def __call__(self, data: Any, keys: Any, places: Any) -> tuple[Weights, Weights]:
+        u, v = (filled(EUCLIDEAN.align(normal(keys, self.d, salt), 1), (len(keys), self.width)) for salt in (1, 2))
+        weights = {"u": u, "v": v, "w": self.head.align(normal(keys, self.targets, 3), 1)}
+        return weights, weights
+
+
 def _in_blocks(array: Array, blocks: int, rows: int) -> Array:
     """From (n, T, ...) to (blocks, T, rows, ...)."""
     padded = pad_to(array, (blocks * rows, *array.shape[1:]), np.float32)
@@ -136,13 +149,10 @@ class AttentionRacer(Racer):
         padding = None if task.mask is None else _in_blocks(np.where(task.mask, 0, PADDING), blocks, rows)
         data = Sequences(tokens.reshape(blocks, -1, width), padding, np.float32(task.leak), np.float32(task.radius))
         lane = lane_size(4 * rows * (tokens_each + task.targets) + 8 * width, SLOTS)
-        self.task, self.d, self.width = task._replace(x=np.empty(0)), d, width
+        self.task, self.d = task._replace(x=np.empty(0)), d
         shape = (blocks * rows, task.targets)
-        super().__init__(Loop(climb, (_hill, task.head), data, shape=shape, lane=lane, has_exp=True))
-
-    def starts(self, keys: Array, places: Array) -> Weights:
-        u, v = (pad_to(EUCLIDEAN.align(normal(keys, self.d, salt), 1), (len(keys), self.width)) for salt in (1, 2))
-        return {"u": u, "v": v, "w": self.task.head.align(normal(keys, self.task.targets, 3), 1)}
+        loop = Loop(climb, (_hill, task.head), data, shape=shape, lane=lane, has_exp=True)
+        super().__init__(_Starts(d, width, task.targets, task.head), loop)
 
     def feasible(self, weights: Weights) -> Weights:
         u, v, radius = weights["u"][:, : self.d], weights["v"][:, : self.d], self.task.radius
@@ -154,11 +164,11 @@ class AttentionRacer(Racer):
         kept, step = race.starts[-1], (SHAKE * race.step[0], race.step[1])
         fewer = tuple(max(starts // 2, kept) for starts in race.starts)
         race = replace(race, starts=fewer, step=step, salt=race.salt + 2 * hop + 2)
-        new = self.started(race, keys)
+        new = self.started(race, keys, on_host=True)
         owners, places = np.divmod(np.arange(len(new.values)), fewer[0])
         around = take(slots.point, owners * kept + places % kept)
         shaken = jax.tree.map(lambda a, b: (a + SHAKE * b) / (1 + SHAKE), around, new.point)
-        new = self.stages(race, signs, new._replace(point=shaken))[0]
+        new = self.stages(race, signs, new._replace(point=shaken), len(keys))[0]
         both = jax.tree.map(lambda *a: np.stack(a, 1).reshape(-1, *a[0].shape[1:]), slots, new)
         return take(both, ranked(both.values[:, 1], len(keys))[:, :kept].ravel())
 

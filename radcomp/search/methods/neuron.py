@@ -5,13 +5,14 @@ term, and negating the output flips both, so each start climbs whichever of its 
 """
 
 import os
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.core.arrays import Array, Weights, ceil_div, pad_to, round_up
+from radcomp.core.arrays import Weights, ceil_div, filled, namespace, pad_to, round_up
 from radcomp.core.errors import check_choice
 from radcomp.geometry.balls import EUCLIDEAN
 from radcomp.problem.definition import FEATURE_MULTIPLE, ROW_MULTIPLE
@@ -73,6 +74,16 @@ def _hill(product: str, points: Points, signs: jax.Array) -> Hill:
     return Hill(probe, lambda point: {"v": EUCLIDEAN.align(point["v"], 1)})
 
 
+@dataclass(frozen=True)
+class _Starts:
+    d: int
+
+    def __call__(self, points: Points, keys: Any, places: Any) -> tuple[Weights, Weights]:
+        xp, random = namespace(keys), filled(normal(keys, self.d, 0), (len(keys), len(points.covariance)))
+        v = EUCLIDEAN.align(xp.where(places[:, None] % ISOTROPIC_EVERY > 0, random @ points.covariance, random), 1)
+        return {"v": v, "sign": xp.ones(len(v), np.float32)}, {"v": v}
+
+
 def _product() -> str:
     default = "float32" if on_cpu() else "bfloat16"
     return check_choice("RADCOMP_STEP", os.environ.get("RADCOMP_STEP", default), PRODUCTS)
@@ -84,20 +95,12 @@ class NeuronRacer(Racer):
         count = ceil_div(n, BLOCK)
         rows = round_up(ceil_div(n, count), ROW_MULTIPLE)
         flat = pad_to(task.x, (count * rows, round_up(self.d, FEATURE_MULTIPLE)), np.float32)
-        self.covariance = flat.T @ flat / n
-        points = place(Points._make([flat.reshape(count, rows, -1), self.covariance, np.bool_(task.one_sided)]))
+        covariance = flat.T @ flat / n
+        points = place(Points._make([flat.reshape(count, rows, -1), covariance, np.bool_(task.one_sided)]))
         lane = lane_size(rows + flat.shape[1] + (0 if on_cpu() else len(flat)), SLOTS)
         kinds = dict.fromkeys((_product(), "float32"))  # the last stage decides the value, so it is in float32
         early, *last = (Loop(climb, (_hill, kind), points, shape=(len(flat),), lane=lane) for kind in kinds)
-        super().__init__(early, last=last[0] if last else early)
-
-    def starts(self, keys: Array, places: Array) -> Weights:
-        random = pad_to(normal(keys, self.d, 0), (len(keys), len(self.covariance)))
-        v = np.where(places[:, None] % ISOTROPIC_EVERY > 0, random @ self.covariance, random)
-        return {"v": EUCLIDEAN.align(v, 1), "sign": np.ones(len(v), np.float32)}
-
-    def point_of(self, weights: Weights) -> Weights:
-        return {"v": weights["v"]}
+        super().__init__(_Starts(self.d), early, *last or [early], data=points._replace(covariance=covariance))
 
     def feasible(self, weights: Weights) -> Weights:
         return {"v": EUCLIDEAN.align(weights["v"][:, : self.d], 1), "sign": weights["sign"]}

@@ -8,13 +8,13 @@ geometrically. Only ``climb`` is compiled; the stages are plain data around it.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from radcomp.core.arrays import Array, ArrayT, Weights
+from radcomp.core.arrays import Array, ArrayT, Weights, namespace
 from radcomp.problem.maxima import Batch, Maxima, Symptom
 from radcomp.search.device.lanes import Loop, fetched, take
 from radcomp.search.device.noise import words
@@ -117,47 +117,53 @@ def ranked(values: Array, draws: int) -> Array:
     return order + order.shape[1] * np.arange(draws)[:, None]
 
 
+class Starter(Protocol):
+    """Makes the starts of a race, under NumPy or JAX. It is hashable, and holds no data, so it compiles once."""
+
+    def __call__(self, data: Any, keys: Any, places: Any) -> tuple[Weights, Weights]:
+        """For each key, float32 weights at radius 1, and the part of them that is climbed.
+
+        ``places`` numbers the starts of a draw.
+        """
+
+
+def _slots(starter: Starter, data: Any, keys: ArrayT, places: ArrayT, schedule: ArrayT) -> Slots:
+    xp, (weights, point) = namespace(keys), starter(data, keys, places)
+    values = xp.full((len(keys), 3), -np.inf, np.float32)
+    return Slots(point, jax.tree.map(xp.zeros_like, point), schedule, weights, values)
+
+
 class Racer(ABC):
     """Runs races on one problem. A subclass gives the loop, and says what the problem's points are."""
 
     settings: ClassVar[type[Race]] = Race
 
-    def __init__(self, loop: Loop, last: Loop | None = None) -> None:
-        """The ``last`` stage may have a loop of its own."""
-        self.loop, self.last = loop, last or loop
-        example = self.started(self.settings((1,), (1,), (1, 1), (1, 1)), np.zeros(1, np.uint32))
+    def __init__(self, starter: Starter, loop: Loop, last: Loop | None = None, data: Any = None) -> None:
+        """The ``last`` stage may have a loop of its own. ``data`` is what the starter reads of the loop's, in NumPy."""
+        self.starter, self.loop, self.last, self.data = starter, loop, last or loop, data
+        example = self.started(self.settings((1,), (1,), (1, 1), (1, 1)), np.zeros(1, np.uint32), on_host=True)
         for each in dict.fromkeys((self.loop, self.last)):
             each.expect(example)
-
-    @abstractmethod
-    def starts(self, keys: Array, places: Array) -> Weights:
-        """Random float32 weights at radius 1, for each key. ``places`` numbers the starts of a draw."""
-
-    def point_of(self, weights: Weights) -> Weights:
-        """The part of a start that is climbed."""
-        return weights
 
     @abstractmethod
     def feasible(self, weights: Weights) -> Weights:
         """The task's own weights, exactly within their balls, from found ones in float64."""
 
-    def started(self, race: Race, keys: Array) -> Slots:
-        """The random starts of the draws with these keys."""
-        places = np.tile(np.arange(race.starts[0]), len(keys))
-        weights = self.starts(words(keys, race.starts[0], race.salt).ravel(), places)
-        point, values = self.point_of(weights), np.full((len(places), 3), -np.inf, np.float32)
-        return Slots(
-            point, jax.tree.map(np.zeros_like, point), race.schedule(places).astype(np.float32), weights, values
-        )
+    def started(self, race: Race, keys: Array, *, on_host: bool = False) -> Slots:
+        """The random starts of the draws with these keys, where the loop will run them."""
+        places = np.arange(race.starts[0], dtype=np.int32)
+        schedule = np.tile(race.schedule(places).astype(np.float32), (len(keys), 1, 1))
+        each = words(keys, race.starts[0], race.salt).ravel(), np.tile(places, len(keys)), schedule
+        if on_host or self.loop.on_host:
+            return _slots(self.starter, self.data, *each)
+        return self.loop.made(_slots, self.starter, len(keys), *each)
 
-    def stages(self, race: Race, signs: Any, slots: Slots) -> tuple[Slots, Array]:
+    def stages(self, race: Race, signs: Any, slots: Slots, draws: int) -> tuple[Slots, Array]:
         """The slots that finish, and by how much each draw's best start was ahead at the last cut.
 
         Between the stages, only the values leave a device.
         """
-        count = len(slots.values)
-        draws = count // race.starts[0]
-        lead = np.zeros(draws)
+        count, lead = draws * race.starts[0], np.zeros(draws)
         for stage, (starts, steps) in enumerate(zip(race.starts, race.steps, strict=True)):
             chosen = np.arange(count)
             if count > draws * starts:
@@ -174,7 +180,7 @@ class Racer(ABC):
 
     def finishers(self, race: Any, signs: Any, keys: Array) -> tuple[Slots, Array]:
         """As ``stages``, for the whole search."""
-        return self.stages(race, signs, self.started(race, keys))
+        return self.stages(race, signs, self.started(race, keys), len(keys))
 
     def __call__(self, race: Race, batch: Batch) -> Maxima:
         slots, lead = self.finishers(race, self.loop.padded(batch.signs), batch.keys)

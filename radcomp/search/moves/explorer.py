@@ -49,7 +49,7 @@ class Survey(Move):
         program, size = problem.program, math.prod(shape)
         needed = max(curvature.samples_needed(program.feasible), self.on_the_boundary)
         keys = np.arange(min(needed, self.members), dtype=np.uint32)
-        points, few = problem.staged.random(keys, 0), keys[: self.on_the_boundary]
+        points, few = problem.staged.program.random(keys, 0), keys[: self.on_the_boundary]
         signs = np.where(uniform(keys, size, 1) < 0.5, np.int8(-1), np.int8(1)).reshape(-1, *shape)
         values, gradients = self._evaluated(problem, signs, 0.5 * spread(program, problem.soft) * points, problem.soft)
         both = np.concatenate([signs[few], np.ones_like(signs[few])]), np.tile(points[few], (2, 1))

@@ -119,7 +119,7 @@ class Regress(Sample):
 
     def elites(self, problem: Rounds, signs: Signs) -> Iterator[Pool]:
         staged, keys = problem.staged, self.keys(signs, self.samples)
-        random = staged.random(keys.ravel(), 0).reshape(*keys.shape, -1)
+        random = staged.program.random(keys.ravel(), 0).reshape(*keys.shape, -1)
         point, fitted = problem.program.unravel(random * np.resize([1, 1e-3], self.samples)[:, None]), {}
         targets = signs.given.reshape(len(keys), signs.given.shape[1], -1).astype(np.float64)
         for name, axis in readers(staged.problem).items():
