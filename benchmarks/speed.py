@@ -18,11 +18,13 @@ import baselines
 import jax
 import jax.numpy as jnp
 import numpy as np
+from clock import Clock
 from matplotlib.figure import Figure
 
 import radcomp as rc
 
 ON_CPU = jax.default_backend() == "cpu"
+CLOCK = Clock()
 EFFORTS = (0.1, 1, 16)
 TARGETS = 8
 WIDTHS = ((10, (8,)), (30, (16,)), (10, (8, 8)), (20, (16, 16)), (48, (32, 32)))
@@ -145,6 +147,26 @@ def on_large_data(draws):
     return found
 
 
+def whole_answers(rows, draws):
+    """Warm, with new signs: the seconds for the printed answer, for its search alone, and outside compiled programs."""
+    found = {name: (case.net, case.x) for name, case in cases(rows).items()}
+    found["3 ReLU layers, 16384 × 128"] = rc.FNN((64,) * 3), rc.synthetic("spherical", 16384, 128)
+
+    def measured(net, x, seed):
+        with CLOCK.running() as inside:
+            start = time.perf_counter()
+            est = rc.estimate(net, x, draws=draws, seed=seed)
+            search = time.perf_counter() - start
+            str(est)
+            whole = time.perf_counter() - start
+        return {"whole_s": whole, "search_s": search, "outside_s": whole - inside()}
+
+    return {
+        name: min([measured(net, x, seed) for seed in range(3)][1:], key=lambda row: row["whole_s"])
+        for name, (net, x) in found.items()
+    }
+
+
 def show(title, rows, rate):
     print(
         f"\n{title:24}{'draws':>6}{'quality':>9}{'compile s':>11}{'ms a draw':>11}{'÷ radcomp':>11}{'of the rate':>13}"
@@ -172,7 +194,9 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("build"))
     parser.add_argument("--rows", type=int, default=1024 if ON_CPU else 16384)
     parser.add_argument("--draws", type=int, default=64 if ON_CPU else 4096)
+    parser.add_argument("--whole-draws", type=int, default=256 if ON_CPU else 4096)
     options = parser.parse_args()
+    jax.jit = CLOCK.timing(jax.jit)
     hardware = {"device": jax.devices()[0].device_kind, "devices": jax.device_count(), "cores": os.cpu_count()}
     rate, results = product_rate(), {}
     print(f"n = {options.rows}; {hardware}; a large matrix product runs at {rate:.0f} GFLOP/s")
@@ -186,11 +210,17 @@ def main():
     large = on_large_data(options.draws)
     for name, row in large.items():
         print(f"{name}: {row['ms_per_draw']:.1f} ms a draw, {row['gflops'] / rate:.0%} of the rate")
+    whole = whole_answers(options.rows, options.whole_draws)
+    title = f"whole answers, {options.whole_draws} draws"
+    print(f"\n{title:30}{'s':>8}{'in the search':>15}{'outside compiled programs':>28}")
+    for name, row in whole.items():
+        search, outside = (row[part] / row["whole_s"] for part in ("search_s", "outside_s"))
+        print(f"{name:30}{row['whole_s']:8.2f}{search:15.0%}{row['outside_s']:20.2f} s,{outside:5.0%}")
     versions = {name: metadata.version(name) for name in ("radcomp", "jax", "optax", "numpy")}
     versions |= {"python": platform.python_version(), "platform": platform.platform()}
     options.out.mkdir(parents=True, exist_ok=True)
     record = {"versions": versions, "hardware": hardware, "product_gflops": rate, "methods": results, "large": large}
-    record["by_width"] = narrow
+    record |= {"by_width": narrow, "whole": whole}
     (options.out / "speed.json").write_text(json.dumps(record, indent=1))
     draw(results, options.out / "speed.png")
 

@@ -105,11 +105,13 @@ def _limits(values: Array, pilot: int, count: int, level: float) -> Array:
     return table
 
 
-def _rows(sample: Sample, sup_norm: bool) -> Array:
+@lru_cache(maxsize=1)
+def _source(sample: Sample, sup_norm: bool) -> Source:
     """The rows to simulate on, at unit scale. Under Gaussian noise, the root of XᵀX gives the same law from fewer."""
     x, scores = sample.x, sample.spectrum.scores
     assert x is not None
     assert scores is not None
+    assert sample.simulation is not None
     rows = x / sample.spectrum.unit
     if sup_norm:  # turn the columns so that the leading eigenvector is positive
         top = scores @ rows
@@ -118,8 +120,8 @@ def _rows(sample: Sample, sup_norm: bool) -> Array:
         rows = np.column_stack([rows, scores])
     if sample.gaussian and len(rows) > rows.shape[1]:
         _, lengths, directions = np.linalg.svd(rows, full_matrices=False)
-        return directions.T * lengths @ directions
-    return rows
+        rows = directions.T * lengths @ directions
+    return Source.of(rows, sample.copies, sample.gaussian, sample.simulation.seed)
 
 
 def linear_tails(sample: Sample, count: int, power: int, *, sup_norm: bool = False) -> Tails:
@@ -131,7 +133,7 @@ def linear_tails(sample: Sample, count: int, power: int, *, sup_norm: bool = Fal
     draws = min(MOST_DRAWS, WORK // (sample.n * max(sample.x.shape[1], NARROWEST)))
     if draws < FEWEST_DRAWS or not cap:
         return closed
-    source = Source.of(_rows(sample, sup_norm), sample.copies, sample.gaussian, sample.simulation.seed)
+    source = _source(sample, sup_norm)
     pilot, entries = draws // PILOT_SHARE, min(count, SIMULATED_ENTRIES)
     level = math.log(2 * entries / sample.simulation.take(SHARE))
     scaled = [(values * (sample.spectrum.unit / cap)) ** power for values in _suprema(source, pilot + draws, sup_norm)]
