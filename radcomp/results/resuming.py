@@ -19,7 +19,7 @@ from radcomp.models.model import Model
 from radcomp.models.stored import code_in, without_code
 from radcomp.results import repeating
 from radcomp.results.result import Estimate, save
-from radcomp.runs.driver import run
+from radcomp.runs.driver import has_other_hosts, run
 from radcomp.runs.job import Job
 from radcomp.runs.limits import meets_rtol
 from radcomp.runs.record import Draws, Record
@@ -100,7 +100,7 @@ class ResumableRun:
         self.job = job
         self.total = total
         self.chunks = ChunkFolder(out.path.with_name(f"{out.path.name}.parts"), job, total, out.notices, not out.data)
-        self.writes = jax.process_index() == 0  # in a job on several hosts, all read and one writes
+        self.writes = not has_other_hosts() or jax.process_index() == 0  # all hosts read, and one writes
         self.parts: list[Draws] = []
         self.found: tuple[int, ...] | None = None
 

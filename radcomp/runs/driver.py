@@ -56,11 +56,10 @@ def run(
     """
     worker = None
     bytes_per_sign = GAUSSIAN_BYTES if job.gaussian else 1
-    chunk = min(chunk or chunk_size(job.size * bytes_per_sign + _sparse_bytes(job)), total)
     parts = list(earlier)
     done = sum(map(len, parts))
     halvings = 0
-    if jax.process_count() > 1:
+    if has_other_hosts():
         multihost_utils.assert_equal(
             np.array([done, total, job.size]), "The hosts disagree on the job or its progress."
         )
@@ -73,6 +72,7 @@ def run(
             try:
                 with narrower(halvings), quiet_blas(job), watched(pace.watch):
                     worker = worker or Worker(job, carried, total, earlier)
+                    chunk = min(chunk or chunk_size(job.size * bytes_per_sign + _sparse_bytes(job)), total)
                     numbers = np.arange(done, min(done + pace.draws(max(chunk >> halvings, 1)), stop))
                     pace.begin(len(numbers), worker.evaluations(numbers))
                     draws = worker.solve(numbers)
@@ -99,6 +99,11 @@ def run(
     return record
 
 
+def has_other_hosts() -> bool:
+    """Unlike ``jax.process_count``, this does not start JAX in a process that works alone."""
+    return jax.distributed.is_initialized() and jax.process_count() > 1
+
+
 def _sparse_bytes(job: Job) -> int:
     """A draw's weights are dense, and can be far larger than sparse data. A few copies of them are held at once."""
     return 32 * job.data.shape[1] * math.prod(job.shape[1:]) if is_sparse(job.data) else 0
@@ -109,7 +114,7 @@ def _after_failure(error: Exception, halvings: int, *, has_data: bool) -> int:
     out_of_memory = (
         isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
     )
-    if not out_of_memory or jax.process_count() > 1:
+    if not out_of_memory or has_other_hosts():
         raise error
     if halvings == MOST_HALVINGS:
         what = (

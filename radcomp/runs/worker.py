@@ -45,12 +45,12 @@ class Worker:
         scaled = function_class._scaled(x)
         self.job, self.carried = job, carried
         self.factors, self.unit = scaled.factors, scaled.unit
-        self.evaluate = Evaluator(function_class._forward(x))
         self.baseline = function_class._baseline(x)
         offset = np.abs(self.baseline).max()
         self.resolvable = offset == 0 or not 0 < np.max(function_class._output_bounds(x)) < RESOLUTION * offset
         self.member = function_class._member(x)
         self.prepared = choose_solver(job.solver, job.effort)._prepare(scaled.function_class, scaled.x, job.checking)
+        self.evaluate = Evaluator(function_class._forward(x))  # on a device only if the search has started one
         self.checking = Checking(job, self.prepared.plan, total, earlier, may_escalate=bool(self.prepared.recheck))
         self.highest = -np.inf
 

@@ -119,28 +119,19 @@ def after_forks(script):
     return done.stdout.splitlines()
 
 
-@pytest.mark.parametrize(
-    ("script", "children"),
-    [
-        ("linear(); in_child(linear); in_child(network); in_child(model)", 3),
-        ("start_jax(); in_child(linear)", 1),
-    ],
-)
-def test_a_child_forked_after_jax_ran_is_told_to_use_spawn(script, children):
-    lines = after_forks(script)
-    assert len(lines) == children
-    assert all(line.startswith("InputError") and "get_context('spawn')" in line for line in lines)
+@pytest.mark.parametrize("parent", ["model()", "start_jax()"])
+def test_a_child_forked_after_jax_ran_is_told_to_use_spawn_unless_it_needs_none(parent):
+    """On 16 orthonormal rows, every draw's supremum is √16 / 16."""
+    closed_form, *others = after_forks(f"{parent}; in_child(linear); in_child(network); in_child(model)")
+    assert float(closed_form) == pytest.approx(0.25)
+    assert len(others) == 2
+    assert all(line.startswith("InputError") and "get_context('spawn')" in line for line in others)
 
 
 def test_a_child_forked_before_jax_ran_works():
-    """On 16 orthonormal rows, every draw's supremum is √16 / 16."""
-    lines = after_forks("in_child(start_jax, linear); from radcomp import estimate; in_child(linear); print(linear())")
-    assert [float(line) for line in lines] == pytest.approx([0.25] * 3)
-
-
-def test_a_forked_child_may_enumerate_a_closed_form():
-    script = "import numpy, radcomp as rc; linear(); in_child(lambda: rc.estimate(rc.Linear(), numpy.eye(4)).mean)"
-    assert float(after_forks(script)[0]) == pytest.approx(0.5)
+    """On 2 orthonormal rows, every draw's supremum is √2 / 2."""
+    lines = after_forks("linear(); in_child(start_jax, model); in_child(model)")
+    assert [float(line) for line in lines] == pytest.approx([0.5**0.5] * 2)
 
 
 def test_a_damaged_entry_in_the_compilation_cache_is_replaced(tmp_path):
@@ -148,9 +139,9 @@ def test_a_damaged_entry_in_the_compilation_cache_is_replaced(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
 
     def run(**variables):
-        arguments = ["estimate", "digits", "--class", "linear", "--rows", "600", "--gaussian", "--json"]
+        arguments = "estimate digits --class fnn --widths 2 --rows 32 --draws 2 --check false --json"
         done = subprocess.run(
-            [sys.executable, "-m", "radcomp", *arguments],
+            [sys.executable, "-m", "radcomp", *arguments.split()],
             env=environment | {"XDG_CACHE_HOME": str(tmp_path)} | variables,
             capture_output=True,
             text=True,
@@ -159,10 +150,10 @@ def test_a_damaged_entry_in_the_compilation_cache_is_replaced(tmp_path):
         return json.loads(done.stdout)["mean"], done.stderr
 
     first = run()
-    (entry,) = cache.glob("jit_threefry-*")
+    entry = max(cache.glob("jit_*-cache"), key=lambda path: path.stat().st_size)
     truncated = entry.read_bytes()[:100]
     entry.write_bytes(truncated)
-    assert f"delete jit_threefry-* in {cache}" in run(JAX_COMPILATION_CACHE_DIR=str(cache))[1]
+    assert f"delete {entry.name.partition('-')[0]}-* in {cache}" in run(JAX_COMPILATION_CACHE_DIR=str(cache))[1]
     assert entry.read_bytes() == truncated
     assert run() == first
     assert entry.stat().st_size > len(truncated)

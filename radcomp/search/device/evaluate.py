@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from radcomp.core.arrays import Array, ArrayT, Weights, filled, power_of_two
-from radcomp.core.forks import check_not_forked
+from radcomp.core.forks import check_not_forked, has_run_jax
 from radcomp.core.jax_names import enable_x64
 from radcomp.problem.definition import Forward, Frozen, Network
 from radcomp.problem.witness import multiplied, take
@@ -34,7 +34,7 @@ class Evaluator:
 
     def __init__(self, forward: Forward, on_device: bool | None = None) -> None:
         self.network, self.inputs, self.fixed = forward.network, forward.inputs, forward.fixed
-        self.on_device = not (on_cpu() or forward.stays_on_host) if on_device is None else on_device
+        self.on_device = has_run_jax() and not (on_cpu() or forward.stays_on_host) if on_device is None else on_device
         by_rows = forward.splits_by_rows and not self.on_device
         self.rows = min(BLOCK, forward.rows) if by_rows else forward.rows
         if self.on_device:

@@ -20,7 +20,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from radcomp.core.accelerator import WORTH_COMPILING
 from radcomp.core.arrays import AnyArray, Array, ceil_div, filled, pad_to, power_of_two
-from radcomp.core.forks import check_not_forked
+from radcomp.core.forks import check_not_forked, has_run_jax
 from radcomp.core.machine import cores, memory
 
 T = TypeVar("T")
@@ -59,7 +59,9 @@ def lane_for(slots: int, lane: int) -> int:
 
 
 def chunk_size(bytes_per_draw: int) -> int:
-    """How many draws the driver holds at once."""
+    """How many draws the driver holds at once. Asking JAX for its devices would start it, which takes a GPU."""
+    if not has_run_jax():
+        return power_of_two(CHUNK_BYTES / bytes_per_draw, 2 * CPU_CHUNK_DRAWS)
     most = CPU_CHUNK_DRAWS * max(workers(), 2) if on_cpu() else DEVICE_CHUNK_DRAWS
     return power_of_two(CHUNK_BYTES / bytes_per_draw, most) * jax.device_count()
 
