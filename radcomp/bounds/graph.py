@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from radcomp.bounds.rules import Bound, rule
+from radcomp.bounds.rules import Bound, Bounds, applicable, rule
 from radcomp.bounds.sample import Sample
 from radcomp.bounds.spectrum import ROUNDED_UP
 from radcomp.bounds.steps import key_of
@@ -76,10 +76,32 @@ def _bounds(
     return found.bounds
 
 
+def _as_network(model: FunctionClass, sample: Sample, rows: Array | slice, each_alone: bool) -> Bounds:
+    """The proved bounds of the built-in network that the model is, if it is one."""
+    if sample.x is None or (graph := model._graph(sample.x)) is None or (chain := graph.chain()) is None:
+        return Bounds()
+    net, features = chain.net if each_alone else chain.built_in, chain.features[rows]
+    found = applicable(net, replace(sample, radius=net.radius(features), x=features))
+    return Bounds(bound for bound in found if bound.proved)
+
+
+def _both(
+    model: FunctionClass, sample: Sample, rows: Array | slice = slice(None), *, each_alone: bool = False
+) -> tuple[Array | str, Bounds]:
+    """The bounds from the graph and as a network. Only the lesser is simulated, so that δ is not split between them."""
+    proved, before = replace(sample, simulation=None), sample.simulation and sample.simulation.left
+    own, theirs = _bounds(model, proved, rows, each_alone=each_alone), _as_network(model, proved, rows, each_alone)
+    if sample.simulation and (isinstance(own, str) or theirs.least_proved.value < own.min() / ROUNDED_UP**2):
+        theirs = _as_network(model, sample, rows, each_alone)
+    if sample.simulation and sample.simulation.left == before:
+        own = _bounds(model, sample, rows, each_alone=each_alone)
+    return own, theirs
+
+
 def each_output(model: FunctionClass, sample: Sample, rows: Array | slice = slice(None)) -> Array:
     """A bound on the complexity of each output of a model on these ``rows``; infinity if none is known."""
-    found = _bounds(model, sample, rows, each_alone=True)
-    return np.array([math.inf]) if isinstance(found, str) else found
+    own, theirs = _both(model, sample, rows, each_alone=True)
+    return np.minimum([math.inf] if isinstance(own, str) else own, theirs.least_proved.value)
 
 
 def obstacle(model: FunctionClass, x: Array) -> str:
@@ -90,6 +112,8 @@ def obstacle(model: FunctionClass, x: Array) -> str:
 
 @rule(FunctionClass, gaussian=True)
 def from_the_graph(model: FunctionClass, sample: Sample) -> Iterator[Bound]:
-    if not isinstance(found := _bounds(model, sample), str):
+    found, as_network = _both(model, sample)
+    yield from as_network
+    if not isinstance(found, str):
         formula = "min(N[0], F[0]/√c)/n by the rules for each layer, or the outputs' size"
         yield Bound("radcomp/graph", found[0], True, formula)

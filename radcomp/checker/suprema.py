@@ -163,6 +163,8 @@ def _transformer(cls: Any, signs: Array, x: Array) -> float | None:
 
 def _model(cls: Any, signs: Array, x: Array) -> float | None:
     """An affine model gains the dual norm of its slopes over its centres. Only its code can give those."""
+    if chain := cls.code and cls.code._chain(x):
+        return supremum(chain.built_in, signs.reshape(chain.built_in._sign_shape(x)), chain.features)
     affine = cls.code and cls.code._affine(x)
     if not affine:
         return None

@@ -78,8 +78,9 @@ class WitnessCheck:
         """Without a closed form, a ceiling can only be shown too low by a member that beats it."""
         cls = self.job.function_class
         known = closed_form(self.job, signs)
-        if innermost(cls)._kind in STORED and known is None:
-            yield f"{name}: it has a ceiling, which a model's has only if it is affine in its free parameters."
+        code = getattr(innermost(cls), "code", None)
+        if innermost(cls)._kind in STORED and known is None and not (code and code._chain(self.job.data)):
+            yield f"{name}: it has a ceiling, which a model's has only if it is affine or a plain network."
             return
         best = max(self._nudged_values(signs, weights), default=value) if known is None else known
         reach = float(np.max(cls._output_bounds(self.job.data)))

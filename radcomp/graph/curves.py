@@ -305,3 +305,33 @@ def activation(terms: Terms) -> Activation | None:
 def is_centred(terms: Terms) -> bool:
     """Whether the curve has its kinks and the middles of its gates at 0."""
     return all(not gate.shift and set(gate.span) <= {0.0, *LINE} for _, gate in terms if gate)
+
+
+class Named(NamedTuple):
+    """One of the activations of ``FNN``, or "sigmoid"."""
+
+    name: str
+    leak: float = 0.0
+
+
+def _numbers(terms: Terms) -> dict[Any, tuple[float, ...]]:
+    return {
+        (p, gate and (gate.name, gate.span)): (c, *(gate[1:4] if gate else ())) for (p, gate), c in terms.items() if c
+    }
+
+
+def named(terms: Terms) -> Named | None:
+    """The function with these terms, if they are those of a ``Named`` one but for the rounding of their numbers."""
+    below, above = ((1, Gate("one", span=span)) for span in _spans([0.0]))
+    leak, own = terms.get(below, 0.0), _numbers(terms)
+    known: dict[Named, Terms] = {
+        Named("leaky_relu" if leak else "relu", leak): {below: leak, above: 1.0},
+        Named("tanh"): _gate("tanh", 0.0, 1.0),
+        Named("gelu"): {T: 0.5, (1, Gate("erf", 0.0, math.sqrt(0.5))): 0.5},
+        Named("sigmoid"): {ONE: 0.5, (0, Gate("tanh", 0.0, 0.5)): 0.5},
+    }
+    for name, numbers in zip(known, map(_numbers, known.values()), strict=True):
+        is_alike = 0 <= leak <= 1 and len(terms) == len(numbers) and own.keys() == numbers.keys()
+        if is_alike and all(np.allclose(own[key], numbers[key], ROUNDING, 0) for key in own):
+            return name
+    return None

@@ -32,6 +32,8 @@ class Node:
     """The operation that made it, for messages; for a parameter, its path."""
     shape: tuple[int, ...]
     degree: int
+    call: str = field(default="", kw_only=True)
+    """The PyTorch operation whose result it is, for messages."""
 
     @property
     def size(self) -> int:
@@ -154,3 +156,5 @@ class Graph:
     """What was worked out from the graph."""
     agrees: Callable[[float], bool] = lambda _: True
     """Whether the graph gives the model's own outputs. It may be costly, so it is asked only with a bound."""
+    chain: Callable[[], Any] = lambda: None
+    """The built-in network that the model is, with its features, if it is one."""

@@ -20,6 +20,7 @@ from radcomp.graph.nodes import AFFINE, NONLINEAR, Move, Node, Opaque, Parameter
 from radcomp.graph.torch_rules import LINEAR, MOVES, PRODUCTS, READS_VALUES, RULES, SUMS_OF_PRODUCTS
 
 IGNORE_VALUES = {"zeros_like", "ones_like", "empty_like", "full_like", "new_zeros", "new_ones", "new_empty", "new_full"}
+SOFTMAXES = ("_softmax", "_log_softmax")
 SPARSE = "a sparse tensor"
 MOST_DENSE = 2**24
 """A fixed sparse tensor of up to so many entries, with its zeros, is read as a dense one."""
@@ -85,6 +86,8 @@ class _Reader(TorchDispatchMode):
         self.escape: Node | None = None
         """The first value that Python code read, after which it may have branched, or that a sparse tensor took."""
         self.constants: dict[Any, Array] = {}
+        self.scores: dict[str, Node] = {}
+        """What the first call of each of the ``SOFTMAXES`` was given."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -140,6 +143,8 @@ class _Reader(TorchDispatchMode):
             return func(*args, **kwargs)
         before = {_key(a): self.node(a.as_strided((_cells(a),), (1,), 0)) for a in targets if a.numel() < _cells(a)}
         nodes = [self.node(leaf) for leaf in moving]
+        if name in SOFTMAXES:
+            self.scores.setdefault(name, nodes[0])
         is_known = writes in ([], ["self"]) and (name in RULES or name in MOVES) and not ops.is_lost(nodes)
         is_too_large = any(_is_sparse(leaf) and leaf.numel() > MOST_DENSE for leaf in leaves)
         is_known = is_known and not is_too_large
@@ -164,6 +169,8 @@ class _Reader(TorchDispatchMode):
                 first = self._moved(func, name, leaves, structure, nodes)(made[0].shape)
             elif name in RULES and (made[0].is_floating_point() or name in ("gt", "ge", "lt", "le")):
                 first = ops.attempt(RULES[name], *tree_unflatten(nodes, structure))
+        if first:
+            first.call = first.call or name
         for tensor in (*targets, *made[::-1]):
             unknown = ops.opaque(name, tensor.shape, nodes, is_linear=is_linear)
             value = ops.reshape(first, tensor.shape) if first and tensor is made[0] else unknown
@@ -185,9 +192,21 @@ class _Watch(torch.overrides.TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def read(function: Callable[[dict[str, torch.Tensor]], torch.Tensor], free: dict[str, torch.Tensor]) -> Node:
-    """The outputs of a ``function`` of the free parameters, which are in float64."""
-    reader = _Reader(free)
+Function = Callable[[dict[str, torch.Tensor]], torch.Tensor]
+
+
+def _read(reader: _Reader, function: Function, free: dict[str, torch.Tensor]) -> Node:
     with torch.inference_mode(False), torch.no_grad(), _Watch(reader), reader:
         outputs = function(free)
     return Opaque(reader.escape.name, tuple(outputs.shape), NONLINEAR) if reader.escape else reader.node(outputs)
+
+
+def read(function: Function, free: dict[str, torch.Tensor]) -> Node:
+    """The outputs of a ``function`` of the free parameters, which are in float64."""
+    return _read(_Reader(free), function, free)
+
+
+def read_scores(function: Function, free: dict[str, torch.Tensor]) -> tuple[Node, str | None]:
+    """The same; or if a softmax is the first operation with no rule, what that was given, and its name."""
+    outputs = _read(reader := _Reader(free), function, free)
+    return (reader.scores[outputs.name], outputs.name[1:]) if outputs.name in reader.scores else (outputs, None)

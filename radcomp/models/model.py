@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from radcomp.classes.base import Parametric
+from radcomp.classes.base import Parametric, Scaled
 from radcomp.core.arrays import EPSILON, Array, Weights, row_norms
 from radcomp.core.document import Document
 from radcomp.core.errors import InputError, a_few
@@ -17,6 +17,7 @@ from radcomp.geometry.feasible import Layout
 from radcomp.geometry.layout import REST, assigned, layout_of, parameters_table, unwrapped
 from radcomp.graph.nodes import Graph
 from radcomp.models.affine import Affine
+from radcomp.models.plain import Chain, Recognised
 from radcomp.models.probes.subject import DOUBLE, OWN, WIDENED, Subject, Way
 from radcomp.models.pytrees import Skeleton, packed
 from radcomp.models.trained.distances import reaching, trainable
@@ -276,6 +277,15 @@ class Model(Parametric):
         """The model's closed form, if it is affine in its free parameters and their balls have dual norms."""
         return self._on(x).affine
 
+    def _chain(self, x: Array) -> Chain | None:
+        """The built-in network that the model is, if its graph shows one."""
+        return self._on(x).chain
+
+    def _scaled(self, x: Array) -> Scaled:
+        if chain := self._chain(x):
+            return Scaled(Recognised(chain, self._problem(x), self._sign_shape(x)), chain.features, {}, 1.0)
+        return super()._scaled(x)
+
     def _own_norm(self, path: str, number: int, leaves: Weights) -> float:
         """The user's ``Norm`` that is ball ``number`` of this ``path``, at these ``leaves`` and in float64."""
         from radcomp.geometry.user_norms import value_at
@@ -292,7 +302,9 @@ class Model(Parametric):
         return [Reduction(self._problem(x), is_affine=self._on(x).is_affine, exact=exact)]
 
     def _output_bounds(self, x: Array, *, exactly: bool = False) -> Array:
-        """Bounds on how far the outputs lie from f₀'s, which are known only where the model has a closed form."""
+        """Bounds on how far the outputs lie from f₀'s, which are known only for a closed form or a chain."""
+        if chain := self._chain(x):
+            return (chain.net._output_bounds(chain.features) + np.abs(self._baseline(x)).T).T
         affine = self._affine(x)
         return affine.ranges(max(x.size, x.nbytes // 8), exactly=exactly) if affine else np.array(np.inf)
 

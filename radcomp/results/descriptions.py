@@ -35,6 +35,7 @@ BLIND = (
     "The gradient does not show how the outputs depend on {}, so the search also regressed and annealed. That is weak "
     "for many parameters."
 )
+CHAIN = "The model was recognised as {}, on the inputs of its first free layer."
 TRANSDUCTIVE = "The model is transductive: its rows may mix, so this holds for these rows taken together."
 CASTS_LOWER = "The model computes below float64 in places, so its values are only as precise as that."
 
@@ -121,7 +122,9 @@ def notes(cls: FunctionClass, x: Array) -> list[str]:
         case Projection() | Loss() if innermost(cls)._is_black_box:
             return notes(cls.base, x)
         case Model():
+            chain = cls._chain(x)
             found = {
+                CHAIN: chain and chain.built_in,
                 NO_RULE: obstacle(cls, x),
                 IDLE: a_few(cls._idle(x)),
                 BLIND: a_few([path or "params" for path in cls._blind(x)]),

@@ -16,6 +16,7 @@ from radcomp.core.forks import check_not_forked
 from radcomp.geometry.feasible import Layout
 from radcomp.graph import values as graph_values
 from radcomp.graph.nodes import NONLINEAR, TOO_LARGE, Graph, Opaque
+from radcomp.models.plain import Chain, chain_of
 from radcomp.models.probes import replay
 from radcomp.models.probes.poles import check_around, check_bounded
 from radcomp.models.probes.slopes import Slopes
@@ -138,6 +139,11 @@ class Examination:
             if self.has_gradient and not is_exact:
                 check_around(self.subject, self.members, witness)
         self.unreplayed.append(witness)
+        if vars(self).get("chain") and not self._graph_agrees(0.0):
+            raise InputError(
+                "the model is a plain network at random weights, and something else at the best ones that were found. "
+                "Write any choice that depends on the weights with tensor operations, such as where."
+            )
 
     @cached_property
     def graph(self) -> Graph:
@@ -147,7 +153,12 @@ class Examination:
             outputs = Opaque(TOO_LARGE, self.shape, NONLINEAR)
         else:
             outputs = self.subject.graph()
-        return Graph(outputs, self.members.layout, agrees=self._graph_agrees)
+        return Graph(outputs, self.members.layout, agrees=self._graph_agrees, chain=lambda: self.chain)
+
+    @cached_property
+    def chain(self) -> Chain | None:
+        found = chain_of(self.graph.outputs, self.members.layout, self.members.centres)
+        return found if found and self._graph_agrees(0.0) else None
 
     def _graph_agrees(self, bound: float) -> bool:
         while self.unreplayed and self._is_in_graph(self.unreplayed[-1], bound):

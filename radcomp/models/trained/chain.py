@@ -95,19 +95,12 @@ def as_layer(name: str, matrix: Any, bias: Any, bias_name: str) -> Layer:
     return Layer(name, matrix, bias)
 
 
-def first_break(layers: Sequence[Layer]) -> str:
-    """Where the shapes first fail to chain; empty if they never do."""
-    for a, b in pairwise(layers):
-        if len(a.matrix) != b.matrix.shape[1]:
-            return f"read as (out, in), {a.name} has {len(a.matrix)} outputs, but {b.name} takes {b.matrix.shape[1]}"
-    return ""
-
-
 def _chained(layers: list[Layer]) -> list[Layer]:
     if not layers:
         raise InputError("weights is empty; give at least one layer.")
-    if cause := first_break(layers):
-        raise not_a_chain(cause)
+    for a, b in pairwise(layers):
+        if (outputs := len(a.matrix)) != (inputs := b.matrix.shape[1]):
+            raise not_a_chain(f"read as (out, in), {a.name} has {outputs} outputs, but {b.name} takes {inputs}")
     return layers
 
 
@@ -180,7 +173,7 @@ def _check_names(state: Mapping[Any, Any]) -> None:
         )
 
 
-def named_layers(state: Mapping[Any, Any]) -> dict[str, Layer]:
+def _named_layers(state: Mapping[Any, Any]) -> dict[str, Layer]:
     _check_names(state)
     keys = [str(key) for key in state]
     prefixes = [key.removesuffix("weight") for key in keys if key.rpartition(".")[2] == "weight"]
@@ -198,7 +191,7 @@ def named_layers(state: Mapping[Any, Any]) -> dict[str, Layer]:
 
 
 def from_state_dict(state: Mapping[Any, Any], layers: Sequence[str] | None) -> list[Layer]:
-    found = named_layers(state)
+    found = _named_layers(state)
     return _chained([found[name] for name in _order(list(found), layers)])
 
 

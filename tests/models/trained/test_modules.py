@@ -81,6 +81,7 @@ def keeps_hidden(m, x):
         (lambda m, x: plain(m, x, lambda z: F.dropout(z.relu_(), training=m.training)), {}),
         (lambda m, x: {"features": m.first(x), "logits": plain(m, x)}, {}),
         (lambda m, x: F.relu(m.mid(F.relu(m.first(x)))) @ m.out.weight.T + m.out.bias, {}),
+        (lambda m, x: (m.out.weight @ F.relu(m.mid(F.relu(m.first(x)))).T).T + m.out.bias, {}),
         (lambda m, x: plain(m, x, torch.tanh), {"activation": "tanh"}),
         (lambda m, x: plain(m, x, lambda z: F.leaky_relu_(z, 0.3)), {"activation": "leaky_relu", "leak": 0.3}),
     ],
@@ -123,24 +124,34 @@ def test_wrapped_modules():
         (lambda: sequential(nn.Sigmoid(), nn.Sigmoid()), "sigmoid between '0.weight' and '2.weight'"),
         (lambda: sequential(nn.ReLU(), nn.Tanh()), "mixes the activations relu and tanh"),
         (lambda: sequential(nn.LeakyReLU(0.1), nn.LeakyReLU(0.2)), r"leaky_relu\(0.1\) and leaky_relu\(0.2\)"),
-        (lambda: sequential(nn.LeakyReLU(2), nn.LeakyReLU(2)), "slope is not between 0 and 1"),
+        (lambda: sequential(nn.LeakyReLU(2), nn.LeakyReLU(2)), "slope from 0 to 1.*applies leaky_relu before"),
         (lambda: sequential(nn.ReLU(), nn.Identity()), "no activation between '2.weight' and '4.weight'"),
         (lambda: sequential(nn.Identity(), nn.Identity()), "no activation"),
         (lambda: sequential(nn.ReLU(), nn.ReLU(), nn.ReLU()), "relu after its last layer"),
         (lambda: sequential(nn.Tanh(), nn.Tanh(), nn.Tanh()), "tanh after its last layer"),
-        (lambda: sequential(nn.ReLU6(), nn.ReLU6()), "hardtanh between"),
-        (lambda: sequential(nn.GELU("tanh"), nn.GELU("tanh")), "tanh-approximate gelu"),
+        (lambda: sequential(nn.ReLU6(), nn.ReLU6()), "hardtanh before '4.weight'"),
+        (lambda: sequential(nn.GELU("tanh"), nn.GELU("tanh")), "exact gelu.*applies gelu before"),
         (lambda: sequential(nn.Sequential(nn.LayerNorm(8, elementwise_affine=False), nn.ReLU()), nn.ReLU()), "layer_n"),
         (lambda: sequential(nn.Sequential(nn.BatchNorm1d(8), nn.ReLU()), nn.ReLU()), "batch_norm"),
         (lambda: nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(8, 1)), "convolution"),
-        (lambda: nn.Sequential(nn.AvgPool1d(2), nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 1)), "takes 8 inputs"),
+        (
+            lambda: nn.Sequential(nn.AvgPool1d(2), nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 1)),
+            "avg_pool2d before '1.weight'",
+        ),
         (lambda: nn.Sequential(nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 1)), "MaxPool2d"),
         (lambda: nn.Sequential(nn.Linear(4, 8), nn.Sigmoid(), nn.Linear(8, 1), nn.Softmax(1)), "sigmoid between"),
-        (lambda: Custom(lambda m, x: plain(m, x, torch.sin)), "sin between"),
-        (lambda: Custom(lambda m, x: plain(m, x / 255)), "div before its first layer"),
+        (lambda: Custom(lambda m, x: plain(m, x, torch.sin)), "sin before"),
+        (lambda: Custom(lambda m, x: plain(m, x / 255)), "div before 'first.weight'"),
         (lambda: Custom(lambda m, x: 2 * plain(m, x)), "mul after its last layer"),
         (lambda: Custom(lambda m, x: plain(m, x) + x[:, :2]), "after its last layer"),
-        (lambda: Custom(lambda m, x: m.out(m.first(x).relu() + m.mid(m.first(x).relu()).relu())), "relu and add"),
+        (lambda: Custom(lambda m, x: m.out(m.first(x).relu() + m.mid(m.first(x).relu()).relu())), "add before"),
+        (lambda: Custom(lambda m, x: plain(m, x.relu())), "relu before 'first.weight'"),
+        (lambda: Custom(lambda m, x: plain(m, x, lambda z: z.clamp(0, 1e9))), "clamp before"),
+        (lambda: Custom(lambda m, x: plain(m, x if x.max() < 1e9 else -x)), "Python code"),
+        (lambda: Custom(lambda m, x: plain(m, x).softmax(0)), "outputs differ"),
+        (lambda: Custom(lambda m, x: plain(m, x, lambda z: z.softmax(1))), "outputs differ"),
+        (lambda: Custom(lambda m, x: (m.first(x), plain(m, x, torch.sin))), "sin before"),
+        (lambda: nn.Sequential(nn.Linear(4, 1), nn.Softmax(1)), "is constant"),
     ],
 )
 def test_other_modules_are_refused_with_the_cause(module, cause):
@@ -183,7 +194,7 @@ def test_a_chain_must_be_a_fixed_function(function):
 
 def test_a_plain_tensor_does_not_excuse_a_module_from_being_run():
     mixing = 5 * torch.eye(4)
-    with pytest.raises(rc.InputError, match="matmul before its first layer"):
+    with pytest.raises(rc.InputError, match="no activation between layer 1 and 'first"):
         rc.smallest_class(Custom(lambda m, x: plain(m, x @ mixing)))
 
 
