@@ -282,7 +282,8 @@ class Model(Parametric):
         return self._on(x).chain
 
     def _scaled(self, x: Array) -> Scaled:
-        if chain := self._chain(x):
+        """A chain is searched as its network, unless a layer has two norms: that search's SVDs can deadlock."""
+        if (chain := self._chain(x)) and not chain.net.frobenius_bound:
             return Scaled(Recognised(chain, self._problem(x), self._sign_shape(x)), chain.features, {}, 1.0)
         return super()._scaled(x)
 
