@@ -17,6 +17,12 @@ def _variables(atoms: Sequence[Any]) -> list[Any]:
     return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Var)))
 
 
+def _literal(atom: Any) -> Any:
+    """JAX 0.7 can hold a number in 64 bits where the trace says 32."""
+    dtype = atom.aval.dtype
+    return atom.val if getattr(atom.val, "dtype", dtype) == dtype else np.asarray(atom.val, dtype)
+
+
 def _part(trace: Any, inputs: Sequence[Any], equations: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
     """Some ``equations`` of a trace, as a function."""
     own = trace.replace(constvars=[], invars=list(inputs), eqns=list(equations), outvars=list(outputs))
@@ -38,7 +44,7 @@ def evaluated(closed: Any, arguments: Sequence[Any], rule: Rule = bound, calls: 
     known = dict(zip([*trace.constvars, *trace.invars], [*getattr(closed, "consts", ()), *arguments], strict=True))
 
     def values(atoms: Sequence[Any]) -> list[Any]:
-        return [known[atom] if isinstance(atom, Var) else atom.val for atom in atoms]
+        return [known[atom] if isinstance(atom, Var) else _literal(atom) for atom in atoms]
 
     for equation in trace.eqns:
         if equation.primitive.name in calls:
@@ -55,7 +61,7 @@ def with_own_constants(closed: Any) -> Any:
 
     While any trace holds such an array, JAX 0.10 keeps it in that trace's precision for all other traces too.
     """
-    return closed.replace(consts=[np.array(each) if isinstance(each, np.ndarray) else each for each in closed.consts])
+    return closed.replace(consts=[each if isinstance(each, jax.Array) else np.array(each) for each in closed.consts])
 
 
 def split(function: Callable[..., Any], free: Any, *others: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
