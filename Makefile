@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# $(call install,ENVIRONMENT) is pip, or the much faster uv if UV names that program.
+install = $(if $(UV),$(UV) pip install -q --python $(1),$(1)/bin/pip install -q)
+PYTEST = pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-fast lint docs bench check-wheel
+.PHONY: demo test test-fast test-floors lint docs bench check-wheel
 
 demo: $(VENV)/.run
 	@$(BIN)/radcomp estimate digits --scale unit --class fnn --widths 64,64,64
@@ -12,7 +15,7 @@ demo: $(VENV)/.run
 	@$(BIN)/radcomp estimate digits --scale unit --class projection --base linear
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/$(PYTEST)
 
 # Quick files from every folder. They are named, since merely collecting the others loads PyTorch and Flax.
 FAST = models/test_affine data/test_weight_files bounds/test_bounds bounds/test_bound_factors \
@@ -23,7 +26,17 @@ FAST = models/test_affine data/test_weight_files bounds/test_bounds bounds/test_
 	storage/test_released_files studies/test_generalization studies/certify/test_guarantee_terms
 
 test-fast: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 $(FAST:%=tests/%.py)
+	$(BIN)/$(PYTEST) $(FAST:%=tests/%.py)
+
+# The quick tests, and more of what leans on JAX and pandas, with each ">=" of pyproject.toml read as "==".
+AT_FLOORS = $(FAST) core/test_use_of_jax data/files/test_read_vectors graph/test_graph_readers studies/test_sweep_tables
+
+test-floors:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(PYTHON) -m venv $(if $(UV),--without-pip) "$$scratch/venv"; \
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/>=/==/' > "$$scratch/floors.txt"; \
+	$(call install,"$$scratch/venv") -c "$$scratch/floors.txt" -e ".[test]"; \
+	"$$scratch/venv/bin/"$(PYTEST) $(AT_FLOORS:%=tests/%.py)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -51,22 +64,24 @@ check-wheel:
 	mkdir "$$scratch/source"; cp -R pyproject.toml README.md LICENSE radcomp "$$scratch/source"; \
 	cd "$$scratch"; unset PYTHONPATH; \
 	venv/bin/pip wheel -q --no-deps -w dist ./source; rm -r source; \
-	venv/bin/pip install -q dist/radcomp-*.whl; \
+	$(call install,venv) dist/radcomp-*.whl; \
 	test -f venv/lib/python*/site-packages/radcomp/py.typed; \
 	venv/bin/radcomp estimate digits; \
-	venv/bin/radcomp audit --draws 32
+	venv/bin/radcomp estimate digits --rows 64 --class transformer --draws 8 --out result.npz; \
+	venv/bin/radcomp verify result.npz; \
+	venv/bin/python -c 'import radcomp as rc; [getattr(each, name) for each in (rc, rc.plot) for name in each.__all__]'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.run: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e .
+	$(call install,$(VENV)) -e .
 	@touch $@
 
 $(VENV)/.docs: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e ".[docs]"
+	$(call install,$(VENV)) -e ".[docs]"
 	@touch $@ $(VENV)/.run
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e ".[dev]"
+	$(call install,$(VENV)) -e ".[dev]"
 	@touch $@ $(VENV)/.run

@@ -1,6 +1,8 @@
+import gc
 import json
 import os
 from importlib.metadata import version
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pytest
@@ -16,16 +18,27 @@ settings.load_profile("seeded")
 providers._get_local_constants = providers.Constants
 
 
-def pytest_configure():
-    """The tests compile thousands of programs and run each briefly, so XLA should optimise little.
+def pytest_configure(config):
+    """The tests compile thousands of programs and run each briefly, so XLA should optimise little, and each only once.
 
-    The variable reaches the workers, notebooks and commands too. `make check-wheel` runs with XLA's defaults.
+    The variables reach the workers, notebooks and commands too. `make check-wheel` runs with XLA's defaults.
     """
     flags = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
     if version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it has dropped
         flags += " --xla_cpu_use_fusion_emitters=false"
     os.environ.setdefault("XLA_FLAGS", flags)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # each worker has one core, on which PyTorch's threads would spin
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+
+
+def pytest_collection_finish():
+    """Tracing makes many objects, and each collection of garbage would visit those of all the libraries again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 class Run(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import radcomp as rc
+from radcomp.studies import audit
 
 PACKAGE = Path(rc.__file__).parent
 FENCED = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
@@ -30,6 +31,7 @@ def test_an_example_runs(text, tmp_path, monkeypatch):
     if "import torch" in text:
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(audit, "STATEMENTS", audit.STATEMENTS[1:4])  # the audit's own test runs the slow ones
     Path("patients.csv").write_text("id,age,dose,cured,relapsed\n1,61,2.5,1,0\n2,47,1.5,0,0\n3,55,4,1,1\n")
     names = {"rc": rc, "np": np}
     for code in FENCED.findall(text):
