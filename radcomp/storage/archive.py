@@ -130,9 +130,10 @@ def write(
             check()
 
     text = to_json({"format": form.name, "version": form.version, **header})
-    assert not any(array.dtype.hasobject for array in arrays.values()), "NumPy would pickle it"
+    entries: dict[str, Any] = {"header": np.array(text), **arrays}
+    assert not any(array.dtype.hasobject for array in entries.values()), "NumPy would pickle it"
     with atomic(path, last_look) as file:
-        np.savez(file, header=np.array(text), **arrays)
+        np.savez(file, **entries)
 
 
 @contextmanager
