@@ -95,6 +95,7 @@ def test_scikit_learn():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_an_exponential_output_is_refused_and_the_advice_gives_its_logarithm():
+    pytest.importorskip("sklearn", "1.7")
     mlp = MLPRegressor(loss="poisson", hidden_layer_sizes=(5,), max_iter=5, random_state=0).fit(X, abs(X[:, 0]))
     with pytest.raises(rc.InputError, match=r"applies 'exp' to its output.*give \[\(w.T, b\) for"):
         rc.smallest_class(mlp)
