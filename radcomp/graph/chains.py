@@ -11,6 +11,9 @@ from radcomp.core.arrays import Array
 from radcomp.graph import curves
 from radcomp.graph.nodes import Constant, Curve, Move, Node, Pair, Parameter, Pooled, Products
 
+MOST_INPUTS = 2**27
+"""The most inputs of one layer, over all rows, that are followed. Each takes several indices of 8 bytes."""
+
 
 class Table(NamedTuple):
     """Entries of a node, by their flat indices."""
@@ -92,7 +95,8 @@ def _product(table: Table) -> tuple[Table, Table] | None:
         return None
     sides, choices = list(zip((node.left, node.right), node.factors(entries), strict=True)), []
     for (weights, units), (inputs, rows) in (sides, sides[::-1]):
-        if (units == units[:1]).all() and (rows == rows[:, :1]).all():
+        is_small = len(entries) * inputs.table.shape[1] <= MOST_INPUTS
+        if is_small and (units == units[:1]).all() and (rows == rows[:, :1]).all():
             own, others = weights.at(units[0]), inputs.at(rows[:, 0])
             if (own >= 0).all() and (others >= 0).all() and (matrix := _followed(weights.node, own)).is_leaf:
                 choices.append((matrix, _followed(inputs.node, others)))

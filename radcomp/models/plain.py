@@ -46,7 +46,7 @@ class Chain(NamedTuple):
     def leaves(self, weights: Weights) -> Weights:
         """Some draws' compact ``weights`` of ``built_in``, as the model's parameters. Idle ones get their centres."""
         draws, names = len(weights["w"]), [*(f"W_{i}" for i in range(1, len(self.layers))), "w"]
-        found = {path: np.repeat(np.float64(centre)[None], draws, 0) for path, centre in self.centres.items()}
+        found = {path: np.repeat(np.array([centre], np.float64), draws, 0) for path, centre in self.centres.items()}
         for name, tables in zip(names, self.layers, strict=True):
             corner, widths = weights[name], [table.entries.shape[1] for table in tables]
             matrix = pad_to(corner.reshape(draws, -1, corner.shape[-1]), (draws, len(tables[0].entries), sum(widths)))

@@ -23,7 +23,9 @@ def model(apply, constraints=UNIT, *, transductive=False, **shapes):
 
 
 def bound(cls, x=EYE, **options):
-    return rc.upper_bounds(cls, x, **options).least_proved.value
+    """The graph's own, which a plain network's other bounds must not hide; for a wrapper, the least."""
+    found = rc.upper_bounds(cls, x, **options)
+    return next((each for each in found if each.name == "radcomp/graph"), found.least_proved).value
 
 
 def residual(p, x):
@@ -258,7 +260,7 @@ def test_a_file_keeps_the_bound_and_verify_recomputes_it(tmp_path):
     rc.estimate(cls, EYE, signs=all_signs(4)[:2], effort=0.1, check=False).save(path)
     assert rc.load(path).upper == rc.load(path, model=cls).upper == pytest.approx(0.5)
     assert rc.verify(path, model=cls)
-    alter(path, lambda header, arrays: header["bounds"][0].update(value=0.45))
+    alter(path, lambda header, _: next(b for b in header["bounds"] if b["name"] == "radcomp/graph").update(value=0.45))
     assert not rc.verify(path).differences
     assert "radcomp/graph" in rc.verify(path, model=cls).differences[0]
 

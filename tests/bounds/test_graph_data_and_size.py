@@ -23,7 +23,9 @@ def model(apply, constraints=UNIT, *, transductive=False, **shapes):
 
 
 def bound(cls, x=EYE, **options):
-    return rc.upper_bounds(cls, x, **options).least_proved.value
+    """The graph's own, which a plain network's other bounds must not hide; for a wrapper, the least."""
+    found = rc.upper_bounds(cls, x, **options)
+    return next((each for each in found if each.name == "radcomp/graph"), found.least_proved).value
 
 
 def normal(*shape, seed=0):

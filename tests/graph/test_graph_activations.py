@@ -145,7 +145,7 @@ def torch_layer(middle, free=UNIT):
 
 
 def bound(model, x=EYE):
-    return rc.upper_bounds(model, x).least_proved.value
+    return next((bound.value for bound in rc.upper_bounds(model, x) if bound.name == "radcomp/graph"), np.inf)
 
 
 def test_a_slope_for_each_channel():

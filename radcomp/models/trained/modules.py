@@ -43,11 +43,10 @@ def _tensors(output: Any) -> list[Any]:
 
 
 def _layer(number: int, matrix: Table, bias: Table | None, weights: Weights) -> Layer:
-    own, offsets = (
-        table
-        and (table.constants if isinstance(table.node, Constant) else weights[table.node.name].flat[table.entries])
-        for table in (matrix, bias)
-    )
+    def values(table: Table) -> Array:
+        return table.constants if isinstance(table.node, Constant) else weights[table.node.name].flat[table.entries]
+
+    own, offsets = values(matrix), bias and values(bias)
     name = next((repr(name) for name, array in weights.items() if np.array_equal(array, own)), f"layer {number}")
     return as_layer(name, own, offsets, f"the bias of {name}")
 
