@@ -107,6 +107,8 @@ class Scaled(NamedTuple):
     """The scaled class's weights, times these, are weights of the original."""
     unit: float
     """The scaled class's outputs, times this, are outputs of the original."""
+    lift: Callable[[Weights], Weights] = dict
+    """Rewrites those weights, if the original has other parameters than the scaled class."""
 
 
 def rescaled(weights: Weights, factors: dict[str, float]) -> Weights:

@@ -162,12 +162,12 @@ class Embedding(Headed):
 
     def _scaled(self, x: Array) -> Scaled:
         longest = math.hypot(self.radius(x), self._reach) or 1.0
-        base, _, factors, _ = self.base._scaled(x[:1])
+        base, _, factors, _ = self.base._scaled(x[:1])[:4]
         share = self._reach / longest
         unit = longest * math.prod(factors.values())
         if self.control is None:
             return Scaled(Embedding(base, share), x / longest, factors | {"a": longest}, unit)
-        control, z, control_factors, _ = self.control._scaled(self._sequences)
+        control, z, control_factors, _ = self.control._scaled(self._sequences)[:4]
         if isinstance(control, FNN):
             control, shared = replace(control, weight_bound=(share,) + (1,) * (control.depth - 1)), "W_1"
         else:

@@ -111,8 +111,8 @@ class Hypernetwork(Headed):
         return self._compose(self.base._trunk(self._z), renamed(MAIN, self._main._trunk(x)))
 
     def _scaled(self, x: Array) -> Scaled:
-        base, z, factors, unit = self.base._scaled(self._z)
-        main, x, main_factors, main_unit = self._main._scaled(x)
+        base, z, factors, unit = self.base._scaled(self._z)[:4]
+        main, x, main_factors, main_unit = self._main._scaled(x)[:4]
         learner = Hypernetwork(base, z.reshape(self.requirements.shape), self.main and main)
         return Scaled(learner, x, with_prefix(MAIN, main_factors) | factors, unit * main_unit)
 

@@ -180,16 +180,15 @@ class Loss(Wrapper):
         """The base's own reductions apply to a linear loss, and to no other."""
         if not self._is_linear(x):
             return super()._reductions(x)
-        base, unit_x, factors, unit = self.base._scaled(x)
-        worth, shape = (unit / self.targets) or 1.0, self.base._sign_shape(x)
+        base, unit_x, factors, unit, lift = self.base._scaled(x)
+        worth, shape = (unit / self.targets) or 1.0, base._sign_shape(unit_x)
 
         def as_loss(solve: Solve) -> Solve:
             def run(batch: Batch) -> Maxima:
                 signs = -self._to_scores(batch.signs) * self._target_weights
                 found = solve(batch._replace(signs=signs.reshape(len(signs), *shape)))
-                return Maxima(
-                    rescaled(found.weights, factors), worth * found.values, worth * found.ceilings, found.symptoms
-                )
+                weights = lift(rescaled(found.weights, factors))
+                return Maxima(weights, worth * found.values, worth * found.ceilings, found.symptoms)
 
             return run
 

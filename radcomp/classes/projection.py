@@ -150,7 +150,13 @@ class Projection(Wrapper):
 
     def _scaled(self, x: Array) -> Scaled:
         scaled = self.base._scaled(x)
-        return scaled._replace(function_class=replace(self, base=scaled.function_class))
+
+        def by_target(weights: Weights) -> Weights:
+            lifted = scaled.lift({name: a.reshape(-1, *a.shape[2:]) for name, a in weights.items()})
+            return {name: a.reshape(-1, self.targets, *a.shape[1:]) for name, a in lifted.items()}
+
+        lift = by_target if self.base._is_black_box else scaled.lift
+        return scaled._replace(function_class=replace(self, base=scaled.function_class), lift=lift)
 
     def _separately(self, weights: Weights, values: Array) -> tuple[Weights, Array]:
         """Suprema over separate trunks add; a joint bound gives each head a length in proportion to its value."""

@@ -17,7 +17,7 @@ from radcomp.geometry.feasible import Layout
 from radcomp.geometry.layout import REST, assigned, layout_of, parameters_table, unwrapped
 from radcomp.graph.nodes import Graph
 from radcomp.models.affine import Affine
-from radcomp.models.plain import Chain, Recognised
+from radcomp.models.plain import Chain
 from radcomp.models.probes.subject import DOUBLE, OWN, WIDENED, Subject, Way
 from radcomp.models.pytrees import Skeleton, packed
 from radcomp.models.trained.distances import reaching, trainable
@@ -282,9 +282,9 @@ class Model(Parametric):
         return self._on(x).chain
 
     def _scaled(self, x: Array) -> Scaled:
-        """A chain is searched as its network, unless a layer has two norms: that search's SVDs can deadlock."""
-        if (chain := self._chain(x)) and not chain.net.frobenius_bound:
-            return Scaled(Recognised(chain, self._problem(x), self._sign_shape(x)), chain.features, {}, 1.0)
+        """A chain is searched as the built-in network that it is."""
+        if chain := self._chain(x):
+            return chain.built_in._scaled(chain.features)._replace(lift=chain.leaves)
         return super()._scaled(x)
 
     def _own_norm(self, path: str, number: int, leaves: Weights) -> float:

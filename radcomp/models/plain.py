@@ -1,29 +1,22 @@
 """A model that is a built-in network: a plain chain in its free parameters, in that network's balls."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from radcomp.classes.base import Parametric, Scaled, rescaled
 from radcomp.classes.fnn import FNN
-from radcomp.classes.nesting import deepened, network_of, stand_ins
+from radcomp.classes.nesting import network_of
 from radcomp.classes.projection import Projection
 from radcomp.classes.settings import check_range
-from radcomp.core.arrays import Array, Weights, is_wide, pad_to
+from radcomp.core.arrays import Array, Weights, pad_to
 from radcomp.core.errors import InputError
 from radcomp.geometry.balls import Ball, Lp
 from radcomp.geometry.feasible import Layout
 from radcomp.geometry.spectral_balls import Operator
 from radcomp.graph.chains import Dense, Table, last_layers
 from radcomp.graph.nodes import Constant, Node, NoRuleError, Parameter
-from radcomp.problem.definition import Problem
-from radcomp.problem.maxima import Batch, Maxima, Solve, best_among
-from radcomp.problem.reductions import Reduction
-from radcomp.problem.witness import take
+from radcomp.problem.witness import multiplied
 
 Radii = dict[str, float]
 """For one layer, the radius in each of its norms: "l2" or "l1" of all entries or of each "row-", or "spectral"."""
@@ -45,6 +38,7 @@ class Chain(NamedTuple):
 
     def leaves(self, weights: Weights) -> Weights:
         """Some draws' compact ``weights`` of ``built_in``, as the model's parameters. Idle ones get their centres."""
+        weights = multiplied(weights)
         draws, names = len(weights["w"]), [*(f"W_{i}" for i in range(1, len(self.layers))), "w"]
         found = {path: np.repeat(np.array([centre], np.float64), draws, 0) for path, centre in self.centres.items()}
         for name, tables in zip(names, self.layers, strict=True):
@@ -150,66 +144,3 @@ def chain_of(outputs: Node, layout: Layout, centres: Weights) -> Chain | None:
         return _chain(outputs, layout, centres)
     except (NoRuleError, InputError, MemoryError):  # FNN refuses other activations, and sizes or radii out of range
         return None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Recognised(Parametric):
-    """What a solver is given for a model that is a ``chain``: the model's weights, and the network's reductions."""
-
-    chain: Chain
-    problem: Problem
-    shape: tuple[int, ...]
-
-    _is_black_box = True
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
-    def _problem(self, x: Array) -> Problem:
-        return self.problem
-
-    def _sign_shape(self, x: Array) -> tuple[int, ...]:
-        return self.shape
-
-    def _deepened(self, x: Array, found: Maxima, signs: Array) -> Iterator[Maxima]:
-        """Added layers change a smaller network's values, so each way to add them is evaluated."""
-        forward = self.chain.built_in._forward(x)
-        for weights in deepened(self.chain.built_in, found.weights):
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums = [np.vdot(own, forward.network(take(weights, i), forward.inputs)) for i, own in enumerate(signs)]
-            yield replace(found, weights=weights, values=np.where(np.isfinite(sums), sums, -np.inf))
-
-    def _lift(self, x: Array, basis: Array | None, scaled: Scaled, solve: Solve) -> Solve:
-        """From a network inside the built-in one, on ``x``, which is the features in this ``basis``."""
-
-        def run(batch: Batch) -> Maxima:
-            signs = batch.signs.reshape(-1, *self.chain.built_in._sign_shape(x))
-            found = solve(batch._replace(signs=signs))
-            values, ceilings = (scaled.unit or 1.0) * np.array([found.values, found.ceilings], np.float64)
-            found = Maxima(rescaled(found.weights, scaled.factors), values, ceilings, found.symptoms)
-            if f"W_{self.chain.net.depth}" not in found.weights:
-                found = best_among(list(self._deepened(x, found, signs)))
-            biases, own = np.split(found.weights["W_1"], [int(self.chain.net.bias)], -1)
-            first = np.concatenate([biases, own if basis is None else own @ basis[: own.shape[-1]]], -1)
-            return replace(found, weights=self.chain.leaves(found.weights | {"W_1": first}))
-
-        return run
-
-    def _inside(self, x: Array, basis: Array | None) -> Iterator[Reduction]:
-        whole = self.chain.built_in
-        for member, is_optional in stand_ins(whole, x).items():
-            scaled, own = member._scaled(x), network_of(member)
-            assert own is not None
-            for each in scaled.function_class._reductions(scaled.x):
-                yield replace(
-                    each.through(partial(self._lift, x, basis, scaled)),
-                    widths=each.widths or tuple(own.widths),
-                    class_widths=tuple(self.chain.net.widths),
-                    is_whole=each.is_whole and member == whole,
-                    is_optional=each.is_optional or is_optional,
-                )
-
-    def _reductions(self, x: Array) -> list[Reduction]:
-        """Those of the network and of smaller ones inside it; for wide features, in the span of their rows."""
-        if not (is_wide(x) and self.chain.net._rotating_weights()):
-            return list(self._inside(x, None))
-        basis, coordinates = np.linalg.qr(x.T)
-        return list(self._inside(np.ascontiguousarray(coordinates.T), basis.T))

@@ -44,7 +44,8 @@ class Worker:
         x = job.data
         scaled = function_class._scaled(x)
         self.job, self.carried = job, carried
-        self.factors, self.unit = scaled.factors, scaled.unit
+        self.factors, self.unit, self.lift = scaled.factors, scaled.unit, scaled.lift
+        self.shape = scaled.function_class._sign_shape(scaled.x)
         self.baseline = function_class._baseline(x)
         offset = np.abs(self.baseline).max()
         self.resolvable = offset == 0 or not 0 < np.max(function_class._output_bounds(x)) < RESOLUTION * offset
@@ -63,8 +64,9 @@ class Worker:
 
     def _signed(self, search: Solve, batch: Batch) -> Draws:
         """The suprema for these signs, without the absolute value."""
-        found, signs = search(batch), batch.signs
-        weights = rescaled(found.weights, self.factors)
+        signs = batch.signs
+        found = search(batch._replace(signs=signs.reshape(len(signs), *self.shape)))
+        weights = self.lift(rescaled(found.weights, self.factors))
         values = self._values(weights, signs)
         finite = np.isfinite(values)
         symptoms = found.symptoms.copy()

@@ -106,6 +106,12 @@ class Engine:
             return solve
         return lambda batch: replace(solve(batch), ceilings=np.full(len(batch.keys), np.inf))
 
+    def runs_alone(self, entry: Entry) -> bool:
+        """A portfolio keeps state, and two programs that call LAPACK at once can deadlock JAX's pool."""
+        if entry.method != planner.RACE:
+            return entry.method == planner.PORTFOLIO
+        return not entry.settings["retraction"] and self.staged(entry.reduction).cost.calls_out
+
     def solver(self, entries: Sequence[Entry]) -> Solve:
         """Every entry on every draw of a batch, and the best of them."""
         solvers = [self._solver(entry) for entry in entries]
@@ -151,6 +157,6 @@ class Auto:
         search = engine.solver(plan.search)
         if not plan.check:
             return Prepared(plan, search)
-        is_thread_safe = all(entry.method != planner.PORTFOLIO for entry in plan.search)
+        is_thread_safe = not any(map(engine.runs_alone, plan.search))
         stronger, again = (engine.solver(each.check) for each in (plan, plan._escalated()))
         return Prepared(plan, search, stronger, is_thread_safe, recheck=again)

@@ -299,3 +299,10 @@ def test_two_hosts_on_loopback(cli, tmp_path):
     assert second == ""
     assert rc.verify(tmp_path / "result")  # which regenerates the signs
     assert cli(COMMAND, "--processes 2").code == 2
+
+
+def test_a_race_that_calls_lapack_is_not_checked_at_the_same_time():
+    """Two such programs at once can each wait for the other's share of JAX's pool."""
+    both = choose_solver("auto", 1)._prepare(rc.FNN((6,), norm="spectral", frobenius_bound=1.5), X)
+    assert not both.is_thread_safe
+    assert choose_solver("auto", 1)._prepare(rc.FNN((4,)), X).is_thread_safe
