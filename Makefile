@@ -31,14 +31,16 @@ test-fast: $(VENV)/.dev
 # The quick tests, and more of what leans on JAX and pandas, with each ">=" of pyproject.toml read as "==".
 AT_FLOORS = $(FAST) core/test_use_of_jax data/files/test_read_vectors graph/test_graph_readers \
 	storage/test_replacing studies/test_sweep_tables
-REPLAYS = test_each_model_is_traced_anew test_the_recurrent_layers_of_flax[LSTMCell-linen]
+OLD_JAX = core/test_machine.py::test_a_child_forked_before_jax_ran_works \
+	models/probes/test_replay.py::test_each_model_is_traced_anew \
+	models/probes/test_replay.py::test_the_recurrent_layers_of_flax[LSTMCell-linen]
 
 test-floors:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv $(if $(UV),--without-pip) "$$scratch/venv"; \
 	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/>=/==/' > "$$scratch/floors.txt"; \
 	$(call install,"$$scratch/venv") -c "$$scratch/floors.txt" -e ".[test]"; \
-	"$$scratch/venv/bin/"$(PYTEST) $(AT_FLOORS:%=tests/%.py) $(REPLAYS:%='tests/models/probes/test_replay.py::%')
+	"$$scratch/venv/bin/"$(PYTEST) $(AT_FLOORS:%=tests/%.py) $(OLD_JAX:%='tests/%')
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

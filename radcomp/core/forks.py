@@ -1,6 +1,7 @@
 """JAX's threads do not survive a fork, so a child of a process that has run JAX would wait for them for ever."""
 
 import os
+import threading
 from pathlib import Path
 
 from radcomp.core.errors import InputError
@@ -26,7 +27,11 @@ def _lost_threads() -> bool:
         before = set(THREADS.iterdir())
         jax.devices()
         now = set(THREADS.iterdir())
-        return now <= before and not any((thread / "comm").read_text().startswith(XLA_THREAD) for thread in now)
+        if now - before:
+            return False
+        if jax.__version_info__ < (0, 10):  # its threads may have no names, but there are two for each core
+            return len(now) - threading.active_count() < 2 * len(os.sched_getaffinity(0))
+        return not any((thread / "comm").read_text().startswith(XLA_THREAD) for thread in now)
     except (OSError, ValueError, IndexError):
         return False
 
