@@ -80,7 +80,7 @@ def _shortcuts() -> list[tuple[Callable[[Any], None], Any, Any]]:
     """The settings that let float32 products drop bits: how to set each, its value now, and its value for all bits."""
     cuda, cudnn, cpu = cast(Any, (torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn))
     try:
-        settings = [
+        settings: list[Any] = [
             (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision(), "highest"),
             (partial(setattr, cudnn, "allow_tf32"), cudnn.allow_tf32, False),
         ]
