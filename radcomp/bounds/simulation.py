@@ -1,7 +1,7 @@
 """What the upper confidence limits share: the probability that they may miss, their noise, and one inequality."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,10 +12,12 @@ from radcomp.core import accelerator
 from radcomp.core.arrays import Array, ArrayT, power_of_two
 from radcomp.stats import signs
 
+Reduce = Callable[[Array], Array]
+"""From the sums of some draws, a row each, to the little that is kept of them."""
 CAPPED_AT = 20
 """Simulated values are capped at a bound on their top 2⁻²⁰, and the limit adds what that can hide."""
 LARGEST_STAKE = 0.9
-HOST_SIGNS, DEVICE_SIGNS, FEWEST_AT_ONCE = 2**21, 2**25, 32
+HOST_SIGNS, DEVICE_SIGNS, FEWEST_AT_ONCE = 2**20, 2**25, 32
 """Sums are made from about so many signs at a time, and on a host from at least so many draws."""
 SUM_BYTES = 8
 DEVICE_STEPS = 8
@@ -26,18 +28,25 @@ def _sums(copies: int, draws: ArrayT, label: ArrayT, rows: ArrayT) -> ArrayT:
     return signs.signs_of((len(rows), copies), draws, label).sum(2, dtype=rows.dtype) @ rows
 
 
-def sign_sums(seed: int, count: int, stream: signs.Stream, rows: Array, copies: int = 1) -> Iterator[Array]:
-    """Σ εᵢxᵢ in float64 for the first draws of a stream, some at a time. Each row is taken ``copies`` times."""
-    size, numbers = max(len(rows) * copies, SUM_BYTES * rows.shape[1]), np.arange(count, dtype=np.uint32)
+def _parts(count: int, step: int) -> list[Array]:
+    return np.split(np.arange(count, dtype=np.uint32), range(step, count, step))
+
+
+def of_sums(reduce: Reduce, seed: int, count: int, stream: signs.Stream, rows: Array, copies: int = 1) -> Array:
+    """``reduce`` of Σ εᵢxᵢ in float64, for the first draws of a stream. Each row is taken ``copies`` times."""
+    size = max(len(rows) * copies, SUM_BYTES * rows.shape[1])
     if accelerator.is_worthwhile(count * size):
         step, label = power_of_two(DEVICE_SIGNS / size, 1 << (count - 1).bit_length()), signs.label(seed, stream)
-        for some in np.split(numbers, range(DEVICE_STEPS * step, count, DEVICE_STEPS * step)):
-            yield accelerator.by_draw(_sums, (copies,), some, step, label, rows)
-        return
-    step = max(HOST_SIGNS // size, FEWEST_AT_ONCE)
-    for some in np.split(numbers, range(step, count, step)):
-        noise = signs.rademacher(seed, some, (len(rows), copies), stream)
-        yield signed_sums(noise[..., 0] if copies == 1 else noise.sum(2), rows)
+        parts, rows = _parts(count, DEVICE_STEPS * step), rows.astype(np.float64, copy=False)
+        return np.concatenate(
+            [reduce(accelerator.by_draw(_sums, (copies,), each, step, label, rows)) for each in parts]
+        )
+
+    def reduced(numbers: Array) -> Array:
+        noise = signs.rademacher(seed, numbers, (len(rows), copies), stream)
+        return reduce(signed_sums(noise[..., 0] if copies == 1 else noise.sum(2), rows).astype(np.float64))
+
+    return np.concatenate([reduced(each) for each in _parts(count, max(HOST_SIGNS // size, FEWEST_AT_ONCE))])
 
 
 @dataclass
@@ -54,6 +63,8 @@ class Simulation:
     fixed: bool
     first: int = 0
     """For a run of a fixed size that was then extended, that size."""
+    rounds: bool = True
+    """Whether rows may be rounded to a grid on which float32 is exact."""
 
     def take(self, share: float) -> float:
         """The probability with which one more limit may miss: this ``share`` of what is left."""
@@ -70,14 +81,15 @@ class Source(NamedTuple):
     copies: int
     gaussian: bool
     seed: int
+    dtype: str = "float64"
 
     @classmethod
     def of(cls, rows: Array, copies: int, gaussian: bool, seed: int) -> "Source":
-        return cls(rows.tobytes(), len(rows), copies, gaussian, seed)
+        return cls(rows.tobytes(), len(rows), copies, gaussian, seed, rows.dtype.name)
 
     @property
     def rows(self) -> Array:
-        return np.frombuffer(self.entries).reshape(self.n, -1)
+        return np.frombuffer(self.entries, self.dtype).reshape(self.n, -1)
 
     def noise(self, numbers: Array, *, fresh: bool) -> Array:
         """For each row, the sum over its copies: of the run's own noise, or of a ``fresh`` stream."""
@@ -87,14 +99,12 @@ class Source(NamedTuple):
         stream = signs.Stream.TAILS if fresh else signs.Stream.SIGNS
         return signs.rademacher(self.seed, numbers, (self.n, self.copies), stream=stream).sum(2, dtype=np.float64)
 
-    def fresh_sums(self, count: int) -> Iterator[Array]:
-        """The rows times the ``fresh`` noise of so many draws, some at a time."""
+    def of_fresh_sums(self, reduce: Reduce, count: int) -> Array:
+        """``reduce`` of the rows times the ``fresh`` noise, for so many draws."""
         if not self.gaussian:
-            return sign_sums(self.seed, count, signs.Stream.TAILS, self.rows, self.copies)
-        step = max(HOST_SIGNS // (SUM_BYTES * max(self.rows.shape)), FEWEST_AT_ONCE)
-        return (
-            self.noise(some, fresh=True) @ self.rows for some in np.split(np.arange(count), range(step, count, step))
-        )
+            return of_sums(reduce, self.seed, count, signs.Stream.TAILS, self.rows, self.copies)
+        parts = _parts(count, max(HOST_SIGNS // (SUM_BYTES * max(self.rows.shape)), FEWEST_AT_ONCE))
+        return np.concatenate([reduce(self.noise(each, fresh=True) @ self.rows) for each in parts])
 
 
 def stake_for(deviation: float, room: float, draws: int, level: float) -> float:

@@ -22,6 +22,10 @@ NEGLIGIBLE = 1e-9
 SLOPES = np.geomspace(0.02, 2, 33)
 """The grid of l for the sup norm's moment bound, over the best l for equal columns."""
 REFINEMENTS = 4
+MOST_ROUNDED = 8192
+"""Rows are rounded for up to so many signs. Their norm then changes by less than 0.1%."""
+WHOLE_FLOATS, FINEST = 2**24, 2.0**-100
+"""float32 holds every whole number up to the first, and every such multiple of the second."""
 
 
 class Tails(NamedTuple):
@@ -73,20 +77,20 @@ def closed_tails(sample: Sample, count: int, *, sup_norm: bool = False) -> Tails
 
 
 @lru_cache(maxsize=4)
-def _suprema(source: Source, draws: int, sup_norm: bool) -> tuple[Array, Array]:
+def _suprema(source: Source, draws: int, leading: tuple[float, ...] | None) -> tuple[Array, Array]:
     """Each draw's supremum (draws, 1), and those of the half for it and for its negation (draws, 2).
 
-    For the ℓ2 norm, the last column of the rows holds their scores.
+    For the ℓ2 norm, ``leading`` is the unit vector that decides the half. For the sup norm it is None.
     """
-    parts = []
-    for sums in source.fresh_sums(draws):
-        if sup_norm:
+
+    def reduce(sums: Array) -> Array:
+        if leading is None:
             sides = np.maximum(np.stack([sums.max(1), -sums.min(1)], 1), 0)
-            parts.append((sides + sides.max(1, keepdims=True)) / 2)
-        else:
-            lengths = row_norms(sums[:, :-1])
-            parts.append(np.stack([lengths, np.sqrt(np.maximum(lengths**2 - sums[:, -1] ** 2, 0))], 1))
-    halves = np.concatenate(parts)
+            return (sides + sides.max(1, keepdims=True)) / 2
+        lengths = row_norms(sums)
+        return np.stack([lengths, np.sqrt(np.maximum(lengths**2 - (sums @ np.array(leading)) ** 2, 0))], 1)
+
+    halves = source.of_fresh_sums(reduce, draws)
     return halves.max(1, keepdims=True), halves
 
 
@@ -105,23 +109,34 @@ def _limits(values: Array, pilot: int, count: int, level: float) -> Array:
     return table
 
 
+def on_a_grid(rows: Array, copies: int) -> Array:
+    """The rows in float32, rounded so that every partial sum of them, with any signs, is exact."""
+    steps = np.maximum(copies * np.abs(rows).sum(0) / (WHOLE_FLOATS - copies * len(rows)), FINEST)
+    steps = np.ldexp(1.0, np.frexp(steps)[1])
+    return (np.round(rows / steps) * steps).astype(np.float32)
+
+
 @lru_cache(maxsize=1)
-def _source(sample: Sample, sup_norm: bool) -> Source:
-    """The rows to simulate on, at unit scale. Under Gaussian noise, the root of XᵀX gives the same law from fewer."""
-    x, scores = sample.x, sample.spectrum.scores
+def _source(sample: Sample, sup_norm: bool) -> tuple[Source, tuple[float, ...] | None, float]:
+    """The rows to simulate on, at unit scale; their leading eigenvector; and the norm of what rounding took off."""
+    x, scores, simulation = sample.x, sample.spectrum.scores, sample.simulation
     assert x is not None
     assert scores is not None
-    assert sample.simulation is not None
-    rows = x / sample.spectrum.unit
+    assert simulation is not None
+    rows, lost = x / sample.spectrum.unit, 0.0
+    top = scores @ rows
     if sup_norm:  # turn the columns so that the leading eigenvector is positive
-        top = scores @ rows
         rows = np.where(top < -NEGLIGIBLE * np.abs(top).max(), -rows, rows)
-    else:
-        rows = np.column_stack([rows, scores])
-    if sample.gaussian and len(rows) > rows.shape[1]:
-        _, lengths, directions = np.linalg.svd(rows, full_matrices=False)
-        rows = directions.T * lengths @ directions
-    return Source.of(rows, sample.copies, sample.gaussian, sample.simulation.seed)
+    if sample.gaussian:  # the root of XᵀX gives the same law from fewer rows
+        wider = rows if sup_norm else np.column_stack([rows, scores])
+        if len(wider) > wider.shape[1]:
+            _, lengths, directions = np.linalg.svd(wider, full_matrices=False)
+            rows = (directions.T * lengths @ directions)[:, : rows.shape[1]]
+    elif simulation.rounds and sample.n <= MOST_ROUNDED:
+        exact, rows = rows, on_a_grid(rows, sample.copies)
+        lost = sample.spectrum.unit * sample.l2(np.abs(exact - rows))
+    leading = None if sup_norm else tuple(top / np.linalg.norm(top))
+    return Source.of(rows, sample.copies, sample.gaussian, simulation.seed), leading, lost
 
 
 def linear_tails(sample: Sample, count: int, power: int, *, sup_norm: bool = False) -> Tails:
@@ -133,8 +148,9 @@ def linear_tails(sample: Sample, count: int, power: int, *, sup_norm: bool = Fal
     draws = min(MOST_DRAWS, WORK // (sample.n * max(sample.x.shape[1], NARROWEST)))
     if draws < FEWEST_DRAWS or not cap:
         return closed
-    source = _source(sample, sup_norm)
+    source, leading, lost = _source(sample, sup_norm)
     pilot, entries = draws // PILOT_SHARE, min(count, SIMULATED_ENTRIES)
-    level = math.log(2 * entries / sample.simulation.take(SHARE))
-    scaled = [(values * (sample.spectrum.unit / cap)) ** power for values in _suprema(source, pilot + draws, sup_norm)]
-    return closed.least(Tails(*(cap * _limits(values, pilot, entries, level) ** (1 / power) for values in scaled)))
+    level, cap = math.log(2 * entries / sample.simulation.take(SHARE)), cap + 2 ** (CAPPED_AT / 2) * lost
+    scaled = [(values * (sample.spectrum.unit / cap)) ** power for values in _suprema(source, pilot + draws, leading)]
+    tables = (cap * _limits(values, pilot, entries, level) ** (1 / power) for values in scaled)
+    return closed.least(Tails(*(table + 2 ** (np.arange(entries) / 2) * lost for table in tables)))

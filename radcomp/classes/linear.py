@@ -18,7 +18,7 @@ from radcomp.problem.reductions import Reduction, direct
 
 MODERATE = 1e3
 """Data whose radius is within this factor of 1 is searched as it is, which spares a copy."""
-SIGNS_AT_ONCE, FEWEST_ROWS = 2**19, 256
+SIGNS_AT_ONCE, FEWEST_ROWS = 2**17, 128
 """A block of signs in float64 should fit in a cache, yet have enough rows for a fast product."""
 
 
@@ -28,7 +28,7 @@ def _features(weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) 
 
 
 def signed_sums(signs: Array, x: Array) -> Array:
-    """Σᵢ εᵢ xᵢ for each draw and target, in float64 and a block of rows at a time.
+    """Σᵢ εᵢ xᵢ for each draw and target, in the type of ``x`` and a block of rows at a time.
 
     ``signs`` is (draws, n) or (draws, n, c), and ``x`` is (n, d) or (n, c, d).
     """
@@ -37,7 +37,7 @@ def signed_sums(signs: Array, x: Array) -> Array:
     total: Any = 0.0  # the first block makes it an array, in the memory order that its product has
     step = max(SIGNS_AT_ONCE // (signs.size // len(x)), FEWEST_ROWS)
     for start in range(0, len(x), step):
-        block = signs[:, start : start + step].astype(np.float64)
+        block = signs[:, start : start + step].astype(x.dtype)
         rows = x[start : start + step]
         if x.ndim == 3:
             total += (block.transpose(2, 0, 1) @ rows.swapaxes(0, 1)).swapaxes(0, 1)

@@ -89,7 +89,7 @@ def pad_to(array: Array, shape: Sequence[int], dtype: DTypeLike | None = None) -
 def filled(array: ArrayT, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> ArrayT:
     """As ``pad_to``, for a result that is only read: it may be ``array`` itself. It also runs under JAX."""
     if array.shape == shape:
-        return array.astype(dtype or array.dtype, copy=False)
+        return namespace(array).asarray(array, dtype)
     if isinstance(array, np.ndarray):
         return pad_to(array, shape, dtype)
     widths = [(0, size - own) for size, own in zip(shape, array.shape, strict=True)]

@@ -14,6 +14,7 @@ from radcomp.data.convert import dense
 from radcomp.problem.maxima import Symptom
 from radcomp.problem.plan import Plan
 from radcomp.runs import limits
+from radcomp.runs.blas import quiet_blas
 from radcomp.runs.checking import WORRYING_GAIN, gain
 from radcomp.runs.record import Record
 
@@ -136,17 +137,20 @@ class Bracket:
     @cached_property
     def lower(self) -> float:
         """The complexity is at least this, at the stated confidence, however weak the search was."""
-        return limits.lower(self._record)
+        with quiet_blas(self._record.job):
+            return limits.lower(self._record)
 
     @cached_property
     def upper(self) -> float:
         """The least proved bound or upper confidence limit, and infinity if there is none."""
-        return limits.upper_end(self._record, self.bounds)
+        with quiet_blas(self._record.job):
+            return limits.upper_end(self._record, self.bounds)
 
     @cached_property
     def bounds(self) -> Bounds:
         """All bounds that apply, the least first, each with its verdict. ``least_proved`` picks the best true one."""
-        bounds = list(limits.built_in_bounds(self._record.job))
+        with quiet_blas(self._record.job):
+            bounds = list(limits.built_in_bounds(self._record.job))
         taken = {bound.name for bound in bounds}
         for name, value in self._record.job.claims.items():
             label = self._record.job.labels.get(name, "")

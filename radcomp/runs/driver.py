@@ -1,19 +1,17 @@
 """The one loop: draw signs, search, evaluate in float64, a chunk of draws at a time."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from contextlib import suppress
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from threadpoolctl import ThreadpoolController
 
 from radcomp.core.arrays import Weights, is_sparse, power_of_two
 from radcomp.core.errors import InputError
 from radcomp.core.sizes import check_memory
+from radcomp.runs.blas import quiet_blas
 from radcomp.runs.job import Job
 from radcomp.runs.limits import meets_rtol
 from radcomp.runs.pace import Pace, TimeIsUpError
@@ -29,11 +27,6 @@ GAUSSIAN_BYTES = 32
 FEWEST_BETWEEN_LOOKS = 32
 LOOK_GROWTH = 0.25
 """``rtol`` is tested again after so many draws, or about this share more, so the tests cost little."""
-FEW_SIGNS, FEW_NUMBERS = 2**14, 2**18
-FEW_ROWS = 2048
-"""Within all these sizes NumPy's products gain little from threads, even those with a Gram matrix."""
-_libraries = cache(ThreadpoolController)
-_limiting = threading.Lock()
 
 
 def run(
@@ -55,7 +48,7 @@ def run(
     that may lie inside this one. ``bar`` also hears of parts of a chunk. The time counts from when the run ``began``.
     """
     worker = None
-    bytes_per_sign = GAUSSIAN_BYTES if job.gaussian else 1
+    draw_bytes = job.size * (GAUSSIAN_BYTES if job.gaussian else 1) + _sparse_bytes(job)
     parts = list(earlier)
     done = sum(map(len, parts))
     halvings = 0
@@ -72,7 +65,7 @@ def run(
             try:
                 with narrower(halvings), quiet_blas(job), watched(pace.watch):
                     worker = worker or Worker(job, carried, total, earlier)
-                    chunk = min(chunk or chunk_size(job.size * bytes_per_sign + _sparse_bytes(job)), total)
+                    chunk = min(chunk or chunk_size(draw_bytes, worker.draw_work), total)
                     numbers = np.arange(done, min(done + pace.draws(max(chunk >> halvings, 1)), stop))
                     pace.begin(len(numbers), worker.evaluations(numbers))
                     draws = worker.solve(numbers)
@@ -131,17 +124,3 @@ def _looks(total: int) -> Iterator[int]:
         yield draws
         draws += max(FEWEST_BETWEEN_LOOKS, power_of_two(draws * LOOK_GROWTH, total))
     yield total
-
-
-@contextmanager
-def quiet_blas(job: Job) -> Iterator[None]:
-    """Run BLAS on one thread during a small job. After each product its idle threads spin, on cores that XLA needs.
-
-    The setting is the process's, so of several runs at once only the first changes it and puts it back.
-    """
-    is_small = job.shape[0] <= FEW_ROWS and job.size <= FEW_SIGNS and job.data.size <= FEW_NUMBERS
-    with ExitStack() as stack:
-        if is_small and _limiting.acquire(blocking=False):
-            stack.callback(_limiting.release)
-            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        yield

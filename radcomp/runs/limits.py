@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from radcomp.bounds import Bounds, applicable, simulated_limit
-from radcomp.bounds.simulation import Simulation, sign_sums
+from radcomp.bounds.simulation import Simulation, of_sums
 from radcomp.classes.base import FunctionClass, innermost
 from radcomp.classes.fnn import FNN
 from radcomp.classes.linear import signed_sums
@@ -33,8 +33,7 @@ def _sum_norms(job: Job, x: Array, count: int, *, fresh: bool) -> Array:
     """‖Σ εᵢxᵢ‖/n, for the job's own first draws or for fresh ones."""
     if job.given is not None and not fresh:
         return row_norms(signed_sums(job.given[:count], x)) / job.size
-    sums = sign_sums(job.seed, count, Stream.CONTROL if fresh else Stream.SIGNS, x)
-    return np.concatenate([row_norms(some) for some in sums]) / job.size
+    return of_sums(row_norms, job.seed, count, Stream.CONTROL if fresh else Stream.SIGNS, x) / job.size
 
 
 def _linear_floor(net: FunctionClass) -> float:
@@ -104,13 +103,13 @@ def by_ceilings(record: Record, delta: float, *, running: bool = True) -> float:
     return max(float(excess.mean()), 0.0) + upper_margin(spread, len(draws), delta, fixed=record.fixed)
 
 
-def _with_simulation(record: Record, *, running: bool) -> float:
+def _with_simulation(record: Record, *, running: bool, rounds: bool = False) -> float:
     """The ceilings get what the simulation leaves of δ. An enumeration stays free of sampling error."""
     job = record.job
     if job.source == "enumerated" or (job.absolute and not job.function_class._symmetric):
         return by_ceilings(record, 1 - job.confidence, running=running)
     simulation = Simulation(
-        job.seed, 1 - job.confidence, len(record.draws), record.fixed, running * (record.first or 0)
+        job.seed, 1 - job.confidence, len(record.draws), record.fixed, running * (record.first or 0), rounds
     )
     simulated = simulated_limit(job.function_class, job.sample, simulation)
     return min(simulated, by_ceilings(record, simulation.left, running=running))
@@ -120,9 +119,10 @@ UPPER_METHODS: dict[str, Callable[[Record], float]] = {
     "ceilings-1": lambda record: by_ceilings(record, 1 - record.job.confidence, running=False),
     "simulation-1": partial(_with_simulation, running=False),
     "simulation-2": partial(_with_simulation, running=True),
+    "simulation-3": partial(_with_simulation, running=True, rounds=True),
 }
 """The upper limits that files name. None may go, but one may come to give less as the proved bounds in it tighten."""
-UPPER_METHOD = "simulation-2"
+UPPER_METHOD = "simulation-3"
 
 
 def upper_end(record: Record, bounds: Bounds, method: str = UPPER_METHOD) -> float:

@@ -19,7 +19,7 @@ from radcomp.runs.record import Draws
 from radcomp.search.choice import choose_solver
 from radcomp.search.device.evaluate import Evaluator
 from radcomp.search.device.lanes import alongside
-from radcomp.search.planner import evaluations
+from radcomp.search.planner import ATTENTION_RACE, NEURON_RACE, evaluations
 from radcomp.stats.signs import start_keys
 
 RESOLUTION = 1e-6
@@ -155,6 +155,13 @@ class Worker:
         """About how many steps the loops report for these draws."""
         plan = self.prepared.plan
         return evaluations(plan.search + (plan.check if self.checking.due(numbers).any() else ()))
+
+    @property
+    def draw_work(self) -> float:
+        """The entries of the data that one draw's steps read; infinity unless the steps do little else."""
+        search = self.prepared.plan.search
+        is_known = all(entry.method in (NEURON_RACE, ATTENTION_RACE) for entry in search)
+        return evaluations(search) * self.job.data.size if is_known else np.inf
 
     def solve(self, numbers: Array) -> Draws:
         """The finished draws with these ``numbers``. No value depends on which are solved with it, or before it."""

@@ -76,5 +76,5 @@ def test_sums_of_signs_in_parts_are_the_plain_products(copies, on_device, monkey
     monkeypatch.setattr(accelerator, "is_worthwhile", lambda _: on_device)
     monkeypatch.setattr(simulation, "HOST_SIGNS", 1000)
     monkeypatch.setattr(simulation, "DEVICE_SIGNS", 1000)
-    found = np.concatenate(list(simulation.sign_sums(5, 150, Stream.TAILS, rows, copies)))
+    found = simulation.of_sums(np.asarray, 5, 150, Stream.TAILS, rows, copies)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13)

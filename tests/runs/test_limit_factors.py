@@ -63,7 +63,7 @@ def test_the_limit_from_ceilings():
     running = (log(10) + 8 * log(10) / 16) / (8 * sqrt(2 * log(10) / 16))  # with the stake for 16 draws
     for name, method in limits.UPPER_METHODS.items():
         assert method(fixed) == close(29 + 15 / 4 * sqrt(2 * log(10) / 8))
-        margin = running if name == "simulation-2" else sqrt(2 * log(10 * 8 * 9) / 8)
+        margin = running if name >= "simulation-2" else sqrt(2 * log(10 * 8 * 9) / 8)
         assert method(open_ended) == close(29 + 15 / 4 * margin)
         assert method(record(x=X[:3], gap=2.0, source="enumerated")) == 32
 
@@ -114,9 +114,9 @@ def test_the_limits_on_tail_means(monkeypatch):
 @pytest.mark.parametrize("sup_norm", [False, True])
 def test_simulated_suprema(sup_norm):
     """Under the sup norm, the half has the weights whose entries sum to at least 0."""
-    source = Source.of(np.c_[X, X[:, 1]] if not sup_norm else X + 1, 1, False, 0)
+    source = Source.of(X + sup_norm, 1, False, 0)
     sums = source.noise(np.arange(64), fresh=True) @ source.rows[:, :2]
-    whole, halves = tails._suprema(source, 64, sup_norm)
+    whole, halves = tails._suprema(source, 64, None if sup_norm else (0.0, 1.0))
     assert whole[:, 0] == close(np.linalg.norm(sums, np.inf if sup_norm else 2, axis=1))
     if sup_norm:
         for half, side in zip(halves.T, (sums, -sums), strict=True):
@@ -202,8 +202,27 @@ def test_both_simulations_see_the_copies_the_noise_and_the_cap(gaussian, monkeyp
     assert boxes.one_layer_limit(sample) == close((whole[20] + half[21]) / 2 * (1 + 2**-20))
     monkeypatch.setattr(tails, "_suprema", lambda source, *_: sources.append(source) or (np.ones(1), np.ones(1)))
     monkeypatch.setattr(tails, "_limits", lambda *_: np.array([0.01]))
-    assert tails.linear_tails(sample, 1, 1).whole == close([0.01 * whole[20]])
+    assert tails.linear_tails(sample, 1, 1).whole == pytest.approx([0.01 * whole[20]], rel=1e-3)
     assert [(source.copies, source.gaussian) for source in sources] == [(3, gaussian)] * 2
+
+
+def test_rounded_rows_are_paid_for_in_the_cap_and_in_each_entry(monkeypatch):
+    """Rows of 1.2 that become 1, taken 4 times, lose a matrix of norm 0.2·√(4·25) = 2."""
+    sample = Sample(1.2, np.full((25, 1), 1.2), 4, False, Simulation(0, 0.05, 32, True))
+    monkeypatch.setattr(tails, "on_a_grid", lambda rows, _: rows / 1.2)
+    monkeypatch.setattr(tails, "_limits", lambda *_: np.array([1e-3, 2e-3]))
+    cap = tails.closed_tails(sample, 21).whole[20] + 1024 * 2
+    assert tails.linear_tails(sample, 2, 1).whole == close([1e-3 * cap + 2, 2e-3 * cap + 2 * sqrt(2)])
+
+
+@pytest.mark.parametrize("copies", [1, 8])
+def test_sums_on_the_grid_are_exact_in_float32_even_at_their_largest(copies):
+    rows = np.random.default_rng(0).random((1024, 40)) * np.geomspace(1e-40, 1, 40)
+    rounded = tails.on_a_grid(rows, copies)
+    sums = np.cumsum(np.repeat(rounded, copies, 0), 0)
+    assert sums.dtype == np.float32
+    np.testing.assert_array_equal(sums, np.cumsum(np.repeat(rounded, copies, 0), 0, np.float64))
+    assert np.linalg.norm(rounded - rows) < 1e-3 * np.linalg.norm(rows)
 
 
 def test_the_noise_on_copies_is_a_sum_and_fresh_noise_is_not_the_run_s():

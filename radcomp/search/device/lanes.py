@@ -38,6 +38,8 @@ FIRST_LANES = 4
 """On a device, the first call fills about so many lanes, so that later calls with fewer slots are less work."""
 CHUNK_BYTES, CPU_CHUNK_DRAWS, DEVICE_CHUNK_DRAWS = 2**28, 32, 4096
 """For each device, a chunk holds at most so many bytes of signs; and so many draws for each core, or off a CPU."""
+CPU_CHUNK_WORK, MOST_CPU_CHUNK_DRAWS = 2**35, 128
+"""Cores wait for each other after each stage of a chunk, so a core takes more draws if that is only seconds of work."""
 CACHED_PROGRAMS = 256
 
 
@@ -58,11 +60,12 @@ def lane_for(slots: int, lane: int) -> int:
     return min([lane, *(size for size in SHORT_LANES if size >= needed and not on_cpu())])
 
 
-def chunk_size(bytes_per_draw: int) -> int:
+def chunk_size(bytes_per_draw: int, work_per_draw: float = math.inf) -> int:
     """How many draws the driver holds at once. Asking JAX for its devices would start it, which takes a GPU."""
     if not has_run_jax():
         return power_of_two(CHUNK_BYTES / bytes_per_draw, 2 * CPU_CHUNK_DRAWS)
-    most = CPU_CHUNK_DRAWS * max(workers(), 2) if on_cpu() else DEVICE_CHUNK_DRAWS
+    each = max(power_of_two(CPU_CHUNK_WORK / work_per_draw, MOST_CPU_CHUNK_DRAWS), CPU_CHUNK_DRAWS)
+    most = each * max(workers(), 2) if on_cpu() else DEVICE_CHUNK_DRAWS
     return power_of_two(CHUNK_BYTES / bytes_per_draw, most) * jax.device_count()
 
 

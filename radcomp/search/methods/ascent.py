@@ -40,10 +40,11 @@ def _hill(program: Program, operands: Operands, signs: jax.Array) -> Hill:
         def objective(point: JaxWeights, heads: JaxWeights, operands: Operands, signs: jax.Array) -> jax.Array:
             return program.correlation(point | heads, operands, signs, partial(_smoothed_relu, smoothing))
 
-        best_heads = heads and program.feasible.align(
-            operands.total(partial(jax.grad(objective, 1), point, heads), signs)
-        )
+        slopes = heads and operands.total(partial(jax.grad(objective, 1), point, heads), signs)
+        best_heads = heads and program.feasible.align(slopes)
         value, gradient = operands.total(partial(jax.value_and_grad(objective), point, best_heads), signs)
+        if heads:  # the same value, for which the outputs need not be formed
+            value = sum(jnp.vdot(slopes[name], head) for name, head in best_heads.items())
         gradient = {name: jnp.where(jnp.isfinite(a), a, 0) for name, a in gradient.items()}
         return Probe(value, program.feasible.direction(gradient), point | best_heads)
 

@@ -19,14 +19,15 @@ from radcomp.problem.definition import FEATURE_MULTIPLE, ROW_MULTIPLE
 from radcomp.problem.reductions import Neuron
 from radcomp.search.device.lanes import Loop, lane_size, on_cpu, place
 from radcomp.search.device.noise import normal
-from radcomp.search.device.program import JaxWeights
+from radcomp.search.device.program import CACHED_NUMBERS, JaxWeights
 from radcomp.search.methods.race import Hill, Probe, Racer, climb
 
 BLOCK = 1024
 """The most rows whose scores exist at once."""
 PRODUCTS = ("float32", "bfloat16")
 """The choices for RADCOMP_STEP: the type in which the early stages multiply."""
-SLOTS = 32
+SLOTS, SHARING_SLOTS, SHARING_BLOCK, SHARED_SIGNS = 32, 64, 512, 2**22
+"""Where the data does not stay in a cache, more slots share each reading of it, if they hold at most so many signs."""
 ISOTROPIC_EVERY = 4
 """One start in so many gives weak directions their chance. The rest lean toward the data's main directions."""
 LEAST_VARIANCE = 1e-20
@@ -92,15 +93,16 @@ def _product() -> str:
 class NeuronRacer(Racer):
     def __init__(self, task: Neuron) -> None:
         n, self.d = task.x.shape
-        count = ceil_div(n, BLOCK)
+        shares = on_cpu() and task.x.size > CACHED_NUMBERS and n * SHARING_SLOTS <= SHARED_SIGNS
+        count = ceil_div(n, SHARING_BLOCK if shares else BLOCK)
         rows = round_up(ceil_div(n, count), ROW_MULTIPLE)
         flat = pad_to(task.x, (count * rows, round_up(self.d, FEATURE_MULTIPLE)), np.float32)
         covariance = flat.T @ flat / n
         points = place(Points._make([flat.reshape(count, rows, -1), covariance, np.bool_(task.one_sided)]))
-        lane = lane_size(rows + flat.shape[1] + (0 if on_cpu() else len(flat)), SLOTS)
+        lane = lane_size(rows + flat.shape[1] + (0 if on_cpu() else len(flat)), SHARING_SLOTS if shares else SLOTS)
         kinds = dict.fromkeys((_product(), "float32"))  # the last stage decides the value, so it is in float32
         early, *last = (Loop(climb, (_hill, kind), points, shape=(len(flat),), lane=lane) for kind in kinds)
-        super().__init__(_Starts(self.d), early, *last or [early], data=points._replace(covariance=covariance))
+        super().__init__(_Starts(self.d), early, last[0] if last else None, data=points._replace(covariance=covariance))
 
     def feasible(self, weights: Weights) -> Weights:
         return {"v": EUCLIDEAN.align(weights["v"][:, : self.d], 1), "sign": weights["sign"]}

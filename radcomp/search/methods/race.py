@@ -120,7 +120,9 @@ def ranked(values: Array, draws: int) -> Array:
 class Starter(Protocol):
     """Makes the starts of a race, under NumPy or JAX. It is hashable, and holds no data, so it compiles once."""
 
-    def __call__(self, data: Any, keys: Any, places: Any) -> tuple[Weights, Weights]:
+    def __hash__(self) -> int: ...
+
+    def __call__(self, data: Any, keys: Any, places: Any, /) -> tuple[Weights, Weights]:
         """For each key, float32 weights at radius 1, and the part of them that is climbed.
 
         ``places`` numbers the starts of a draw.
@@ -153,7 +155,7 @@ class Racer(ABC):
         """The random starts of the draws with these keys, where the loop will run them."""
         places = np.arange(race.starts[0], dtype=np.int32)
         schedule = np.tile(race.schedule(places).astype(np.float32), (len(keys), 1, 1))
-        each = words(keys, race.starts[0], race.salt).ravel(), np.tile(places, len(keys)), schedule
+        each: Any = words(keys, race.starts[0], race.salt).ravel(), np.tile(places, len(keys)), schedule
         if on_host or self.loop.on_host:
             return _slots(self.starter, self.data, *each)
         return self.loop.made(_slots, self.starter, len(keys), *each)
