@@ -49,9 +49,9 @@ class Case(NamedTuple):
 
 def flops(est):
     """Of the products with the data in the search of one draw, as its plan gives them."""
-    (entry,) = [entry for entry in est.plan.search if entry.widths == max(each.widths for each in est.plan.search)]
-    steps = np.dot(entry.settings["starts"], entry.settings["steps"])
-    return int((8 if est.x.ndim == 3 else 4) * est.x.size * entry.widths[0] * steps)
+    widths = max(entry.widths for entry in est.plan.search)
+    steps = sum(np.dot(e.settings["starts"], e.settings["steps"]) for e in est.plan.search if e.widths == widths)
+    return int((8 if est.x.ndim == 3 else 4) * est.x.size * widths[0] * steps)
 
 
 def cases(rows):
