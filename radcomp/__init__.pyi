@@ -18,6 +18,7 @@ from .classes.projection import Projection as Projection
 from .classes.stumps import Stumps as Stumps
 from .classes.transformer import Transformer as Transformer
 from .core.errors import InputError as InputError
+from .data.distribution import Distribution as Distribution
 from .data.files.dataset import Dataset as Dataset
 from .data.files.read import read as read
 from .data.files.table import Notice as Notice

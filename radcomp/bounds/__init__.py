@@ -11,6 +11,7 @@ from radcomp.classes.base import FunctionClass, check_class
 from radcomp.classes.settings import check_range
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count, check_real
+from radcomp.data.distribution import Distribution
 
 LARGEST_RADIUS = 1e100
 """The largest R for a bound. Its cube, which the Transformer's bounds need, still fits in float64."""
@@ -30,7 +31,8 @@ def upper_bounds(
 
     Args:
         function_class: The class to bound.
-        x: The data. Leave it out and give ``n`` for bounds that cover any n inputs.
+        x: The data. Leave it out and give ``n`` for bounds that cover any n inputs. A ``Distribution``
+            stands for its n and its radius.
         n: The number of inputs, without data.
         radius: The largest norm of those inputs, 1 by default.
         gaussian: List only bounds that hold for the Gaussian complexity.
@@ -44,6 +46,10 @@ def upper_bounds(
         0.2
     """
     check_class(function_class)
+    if isinstance(x, Distribution) and n is None and radius is None:
+        if x.radius is None:
+            raise InputError("the Distribution has no radius, which every bound needs; give one that no row exceeds.")
+        x, n, radius = None, x.n, x.radius
     if (x is None) == (n is None) or (x is not None and radius is not None):
         raise InputError("give either the data x, or n and radius for the worst case, but not both.")
     if x is None:

@@ -123,9 +123,16 @@ class WitnessCheck:
             yield from differs(f"baseline {number}", float(draws.baselines[i]), offset, scale)
 
 
+def live_differences(job: Job, draws: Draws, first: int = 0) -> Iterator[str]:
+    """As ``WitnessCheck``, for a ``job`` that has its code. Under a distribution each draw is checked on its sample."""
+    cls = job.function_class
+    for start in range(len(draws) if job.distribution else 1):
+        own, some = job.of_draw(first + start), draws.taken(slice(start, start + 1)) if job.distribution else draws
+        check = WitnessCheck(replace(own, function_class=without_code(cls, own.data)), code_in(cls))
+        yield from check.differences(some, first + start)
+
+
 def are_draws_of(job: Job, draws: Draws, first: int = 0) -> bool:
     """Whether the witnesses show that these can serve as the draws of a live ``job``, from ``first`` on."""
-    cls = job.function_class
-    check = WitnessCheck(replace(job, function_class=without_code(cls, job.data)), code_in(cls))
     with warnings.catch_warnings(action="ignore"):  # foreign weights may overflow
-        return not any(check.differences(draws, first))
+        return not any(live_differences(job, draws, first))

@@ -41,6 +41,8 @@ class FunctionClass(Settings, ABC):
     """Whether it is the user's own model, of which only the parameters, the outputs and the graph are known."""
     _least_radius: ClassVar[float] = 0.0
     """The norm of any input that belongs to the class itself, such as a [CLS] token."""
+    _is_rowwise: ClassVar[bool] = False
+    """Whether it is the same set of functions of one row on every sample, with f₀ = 0."""
 
     def _check(self, x: Any) -> Array:
         """Check the caller's data against this class.
@@ -71,6 +73,17 @@ class FunctionClass(Settings, ABC):
     def _output_bounds(self, x: Array) -> Array:
         """Bounds on how far any member's outputs on ``x`` lie from f₀'s; they broadcast to the shape of the signs."""
         return np.array(np.inf)
+
+    def _largest_output(self, radius: float, like: Array) -> float:
+        """A bound on every output of every member, on any data ``like`` this whose rows lie within the ``radius``.
+
+        The bounds of a rowwise class rise with an ℓq norm of the row, which is largest on an axis or on the diagonal.
+        """
+        if not (self._is_rowwise and np.isfinite(radius)):
+            return np.inf
+        d = like.shape[-1]
+        rows = radius * np.array([np.eye(1, d)[0], np.full(d, d**-0.5)])
+        return float(np.max(self._output_bounds(rows)))
 
     def _graph(self, x: Array) -> Graph | None:
         """For the user's own model, the operations on ``x`` that its free parameters reach."""

@@ -42,6 +42,9 @@ class Finite(Searchable):
     def _output_bounds(self, x: Array) -> Array:
         return np.maximum(x.max(1) - x[:, 0], x[:, 0] - x.min(1))
 
+    def _largest_output(self, radius: float, like: Array) -> float:
+        return radius
+
     def _reductions(self, x: Array) -> list[Reduction]:
         def run(batch: Batch) -> Maxima:
             sums = signed_sums(batch.signs, x)

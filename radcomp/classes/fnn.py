@@ -144,6 +144,7 @@ class FNN(Headed):
     _origin: Origin | None = origin_field()
 
     _kind = "fnn"
+    _is_rowwise = True
 
     def __post_init__(self) -> None:
         bounds = _entries(self.weight_bound)

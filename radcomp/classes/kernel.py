@@ -99,6 +99,10 @@ class Kernel(Searchable):
     def _takes_sparse(self) -> bool:  # type: ignore[override]
         return self.kernel != "precomputed"
 
+    @property
+    def _is_rowwise(self) -> bool:  # type: ignore[override]
+        return self.kernel != "precomputed"
+
     def _check(self, x: Any) -> Array:
         x = super()._check(x)
         check_count("the number of rows for a kernel", len(x), most=sizes.KERNEL_ROWS)

@@ -67,6 +67,7 @@ class Linear(Headed):
     _origin: Origin | None = origin_field()
 
     _kind = "linear"
+    _is_rowwise = True
     _takes_sparse = True
 
     def __post_init__(self) -> None:

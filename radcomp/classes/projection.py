@@ -86,6 +86,13 @@ class Projection(Wrapper):
     def _takes_sparse(self) -> bool:  # type: ignore[override]
         return self.base._takes_sparse
 
+    @property
+    def _is_rowwise(self) -> bool:  # type: ignore[override]
+        return self.base._is_rowwise
+
+    def _largest_output(self, radius: float, like: Array) -> float:
+        return self.base._largest_output(radius, like)
+
     def _check(self, x: Any) -> Array:
         if not self._fixed_features:
             x = super()._check(x)

@@ -42,13 +42,16 @@ class Stumps(Searchable):
     """
 
     _kind = "stumps"
-    _symmetric = True
+    _symmetric = _is_rowwise = True
 
     def _forward(self, x: Array) -> Forward:
         return Forward(Network(_outputs), {"x": x.T}, len(x))
 
     def _output_bounds(self, x: Array) -> Array:
         return np.array(1.0)
+
+    def _largest_output(self, radius: float, like: Array) -> float:
+        return 1.0
 
     def _reductions(self, x: Array) -> list[Reduction]:
         cuts = [_cuts(column) for column in x.T]

@@ -275,7 +275,7 @@ def sweep(
         ```
     """
     with typeset(math):
-        return _drawn(frame, over, bounds, ax, "Rademacher complexity")
+        return _drawn(frame, over, bounds, ax, frame.attrs.get("measure", "Rademacher complexity"))
 
 
 def ratio(

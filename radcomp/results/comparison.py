@@ -164,6 +164,7 @@ def _check_paired(first: Side, second: Side, draws: int) -> None:
     kept, new = first.record.job, second.record.job
     settings = {
         "the shape of a draw's signs, (rows,) or (rows, targets),": (kept.shape, new.shape),
+        "whether the data is a Distribution": (bool(kept.distribution), bool(new.distribution)),
         "gaussian": (kept.gaussian, new.gaussian),
         "absolute": (kept.absolute, new.absolute),
         "the source of the signs (set by exhaustive and signs)": (kept.source, new.source),

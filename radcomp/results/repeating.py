@@ -12,6 +12,7 @@ from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
 from radcomp.core.progress import progress_bar
 from radcomp.data.convert import as_labels
+from radcomp.data.distribution import Distribution
 from radcomp.models.learner import Learner
 from radcomp.models.stored import STORED, code_in, without_code
 from radcomp.runs.job import Job
@@ -67,15 +68,16 @@ def job_of(stored: HashOnly, data: Any, model: FunctionClass | None, labels: Any
             f"{stored.path} does not hold the caller's own {'signs' if stored.header['signs'] else 'solver'}, so its "
             "draws cannot be repeated. Run the estimate again, and compare the two."
         )
-    function_class = _class_of(stored, data, model, labels)
-    x = function_class._check(data)
+    rows = data._drawn(stored.record.job.seed, 0) if isinstance(data, Distribution) else data
+    job = stored.job_on(data, _class_of(stored, rows, model, labels))
+    function_class, x = job.function_class, job.data
     stored.check_holds(x)
     if not stored.outline.fits(without_code(function_class, x), stored.key(x)):
         raise MismatchError(
             f"the class differs from the one in {stored.path}, in its settings, its labels or other arrays, or what "
             "it computes; give the very same one."
         )
-    return replace(stored.record.job, function_class=function_class, x=x)
+    return job
 
 
 def differences(kept: Draws, again: Draws, numbers: Array) -> Iterator[str]:
@@ -91,9 +93,9 @@ def differences(kept: Draws, again: Draws, numbers: Array) -> Iterator[str]:
 
 
 def repeated(job: Job, numbers: Array) -> Draws:
-    from radcomp.runs.worker import Worker
+    from radcomp.runs.worker import worker_for
 
-    return Worker(job).solve(numbers)
+    return worker_for(job).solve(numbers)
 
 
 def check_repeats(stored: HashOnly, draws: Draws) -> None:

@@ -13,6 +13,7 @@ from radcomp.classes.settings import check_range
 from radcomp.core.errors import InputError, check_count
 from radcomp.core.progress import progress_bar
 from radcomp.data.convert import as_signs, dense
+from radcomp.data.distribution import Distribution
 from radcomp.models.learner import with_columns
 from radcomp.results.claims import BoundFunction, Claim, claimed
 from radcomp.results.result import Estimate
@@ -37,6 +38,15 @@ def _source(size: int, draws: int, exhaustive: bool | None, *, given: bool, fres
     return "enumerated" if exhaustive else "random"
 
 
+def _claims(job: Job, total: int, bounds: Mapping[str, BoundFunction]) -> dict[str, float]:
+    """Under a distribution, a claim is its largest value on the run's samples: to refute that is to refute it on one."""
+    claims = dict.fromkeys(map(str, bounds), -math.inf)
+    for x in (job.of_draw(number).data for number in range(total if job.distribution else 1)):
+        for name, formula in bounds.items():
+            claims[str(name)] = max(claims[str(name)], claimed(name, formula, job.function_class, x))
+    return claims
+
+
 def planned(
     job: Job,
     draws: int | None,
@@ -45,9 +55,11 @@ def planned(
 ) -> tuple[Job, int]:
     """A job as the caller gave it, with its data and signs checked and its claims evaluated; and its most draws."""
     check_class(job.function_class)
-    function_class = with_columns(job.function_class, job.x)
-    x = function_class._check(job.x)
-    x = x if isinstance(job.solver, str) else dense(x)
+    is_drawn = isinstance(job.x, Distribution)
+    first = job.x._drawn(job.seed, 0) if isinstance(job.x, Distribution) else job.x
+    function_class = with_columns(job.function_class, first)
+    job = replace(job, function_class=function_class).on(job.x)
+    x = job.data if isinstance(job.solver, str) else dense(job.data)
     check_range(function_class, function_class.radius(x))
     shape = function_class._sign_shape(x)
     given = None if job.given is None else as_signs(job.given, shape)
@@ -56,19 +68,17 @@ def planned(
     if draws is None:
         draws = DRAWS_UNDER_RTOL if job.rtol else DRAWS
     draws = check_count("draws", draws, most=MOST_DRAWS)
-    fresh = bool(job.rtol or job.gaussian or job.time_budget is not None)
+    fresh = bool(is_drawn or job.rtol or job.gaussian or job.time_budget is not None)
     source = _source(math.prod(shape), draws, exhaustive, given=given is not None, fresh=fresh)
     if job.effort != 1 and not isinstance(job.solver, str):
         raise InputError("effort applies to the default solver only; set the steps and starts of your own solver.")
     if not isinstance(bounds, Mapping | None):
         raise InputError("bounds must map names to functions, as in bounds={'mine': lambda cls, x: ...}.")
-    claims = {str(name): claimed(name, formula, function_class, x) for name, formula in (bounds or {}).items()}
-    labels = {str(name): str(formula) for name, formula in (bounds or {}).items() if isinstance(formula, Claim)}
-    job = replace(job, function_class=function_class, x=x, source=source, given=given, claims=claims, labels=labels)
+    job = replace(job, x=x, source=source, given=given)
     job.check()
-    if given is not None:
-        return job, len(given)
-    return job, 2**job.size if source == "enumerated" else draws
+    total = len(given) if given is not None else 2**job.size if source == "enumerated" else draws
+    labels = {str(name): str(formula) for name, formula in (bounds or {}).items() if isinstance(formula, Claim)}
+    return replace(job, claims=_claims(job, total, bounds) if bounds else {}, labels=labels), total
 
 
 def estimate(
@@ -97,6 +107,7 @@ def estimate(
     Args:
         function_class: What to maximise over, such as ``FNN((64, 64))``.
         x: The data, used as given. A SciPy sparse matrix stays sparse for ``Linear``, ``Kernel`` and ``Learner``.
+            With a ``Distribution``, each draw has a sample of its own, and the result is the expected complexity.
         draws: How many sign vectors to draw, 256 by default. With ``rtol`` it is the cap, 16384 by default.
         seed: Draw i's signs and starting points depend only on this and on i.
         confidence: The level at which ``lower`` and ``upper`` each hold.

@@ -12,6 +12,7 @@ from radcomp.core.arrays import Array
 from radcomp.core.document import Displayed, Document
 from radcomp.core.errors import InputError, check_count
 from radcomp.core.progress import progress_bar
+from radcomp.data.convert import dense
 from radcomp.problem.witness import take
 from radcomp.results.bracket import SUMMARY, Bracket
 from radcomp.results.repeating import whole_record
@@ -45,6 +46,14 @@ class Estimate(Bracket, Displayed):
         """
         numbers = np.array([self._record.draws.number(i)])
         return self._record.job.signs(numbers)[0]
+
+    def sample(self, i: int) -> Array:
+        """The data of one draw: its own sample under a ``Distribution``, and otherwise ``x``.
+
+        Args:
+            i: The number of the draw, from 0.
+        """
+        return dense(self._record.job.of_draw(self._record.draws.number(i)).data)
 
     def witness(self, i: int) -> Any:
         """The member of the class that attains ``values[i]``.
@@ -84,6 +93,8 @@ class Estimate(Bracket, Displayed):
 
         if self._record.job.source != "random":
             raise InputError(f"these signs were {self._record.job.source}, so there are no more to draw.")
+        if self._record.job.distribution and self._record.job.claims:
+            raise InputError("your bounds were evaluated on this run's samples only; call estimate with more draws.")
         total = self.draws + check_count("draws", draws)
         job = replace(self._record.job, rtol=None, time_budget=None)
         with progress_bar("draws") as bar:
@@ -123,6 +134,7 @@ def load(path: results.Location, *, data: Any = None, model: FunctionClass | Non
     Args:
         path: The file.
         data: The data, for a file that holds only its hash. If it has no witnesses, all its draws are solved again.
+            For a result under a ``Distribution``, that distribution, with which the result can be extended.
         model: The ``Model`` or ``Learner`` that was measured. With it the result can be extended, and gives
             witnesses as pytrees; without, it gives their leaves by path. A hash-only file needs it, and any
             class that has labels or other arrays.

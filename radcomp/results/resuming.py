@@ -23,7 +23,7 @@ from radcomp.runs.driver import has_other_hosts, run
 from radcomp.runs.job import Job
 from radcomp.runs.limits import meets_rtol
 from radcomp.runs.record import Draws, Record
-from radcomp.runs.worker import Worker
+from radcomp.runs.worker import worker_for
 from radcomp.storage import archive, results, schema
 from radcomp.storage.chunks import ChunkFolder
 from radcomp.storage.hash_only import HashOnly, read_either
@@ -51,7 +51,7 @@ def _refits_alike(stored: results.Stored, job: Job) -> bool:
     classes = (stored.record.job.function_class, without_code(job.function_class, job.data))
     is_known = all(getattr(each, "fingerprint", "") for each in classes)
     numbers = np.arange(len(draws))[: REFITS if is_known else None]
-    return np.allclose(Worker(job).solve(numbers).values, draws.values[numbers], rtol=1e-9, atol=0)
+    return np.allclose(worker_for(job).solve(numbers).values, draws.values[numbers], rtol=1e-9, atol=0)
 
 
 def is_run_of(stored: results.Stored, job: Job) -> bool:
@@ -59,7 +59,7 @@ def is_run_of(stored: results.Stored, job: Job) -> bool:
     if not stored.is_of(job):
         return False
     code = code_in(job.function_class)
-    if code is None:
+    if code is None and not job.distribution:
         return True
     return are_draws_of(job, stored.record.draws) and (not isinstance(code, Learner) or _refits_alike(stored, job))
 
@@ -147,7 +147,7 @@ class ResumableRun:
 
     def _repeats(self, draws: Draws) -> bool:
         """Whether the user's code, if there is any, gives the first of these draws again."""
-        if code_in(self.job.function_class) is None:
+        if code_in(self.job.function_class) is None and not self.job.distribution:
             return True
         numbers = np.arange(len(draws))[:REFITS]
         return not any(repeating.differences(draws.taken(numbers), repeating.repeated(self.job, numbers), numbers))
@@ -161,7 +161,8 @@ class ResumableRun:
         code = code_in(self.job.function_class)
         if name is None or isinstance(code, Model):
             return are_draws_of(self.job, draws, first)
-        return name == self.chunks.name(first) and (code is None or are_draws_of(self.job, draws, first))
+        has_code = code or self.job.distribution
+        return name == self.chunks.name(first) and (not has_code or are_draws_of(self.job, draws, first))
 
     def _keep(self, draws: Draws) -> None:
         if self.writes:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from radcomp.bounds.rules import worth_showing
-from radcomp.core.document import Alert, Document, Table, number, percent, ratio, verdict
+from radcomp.core.document import Alert, Document, Fact, Table, number, percent, ratio, verdict
 from radcomp.results.bracket import SUMMARY, UNCONVERGED, Bracket, alarms
 from radcomp.results.descriptions import depth_notes, facts, notes
 from radcomp.runs.checking import WORRYING_GAIN
@@ -48,6 +48,11 @@ def _summary(est: Bracket, total_rows: int | None) -> Table:
     n = len(est._record.job.data)
     mean, lower, upper = _meanings(est)
     size = " × ".join(map(str, est._record.job.data.shape[1:]))
+    rows = ("rows", f"{n} of {total_rows or n}", f"n, each of size {size}" if size else "n")
+    known = facts(est.function_class, est._record.job.data)
+    if drawn := est._record.job.distribution:
+        rows = ("rows", str(n), f"{rows[2]}; each draw has a sample of its own")
+        known = [] if drawn.radius is None else [Fact("R", drawn.radius, "the given radius, checked on every row")]
     return Table(
         ("quantity", "value", "what it is"),
         [
@@ -57,11 +62,8 @@ def _summary(est: Bracket, total_rows: int | None) -> Table:
             ("lower", number(est.lower), lower),
             ("upper", number(est.upper), upper),
             ("upper ÷ lower", ratio(est.upper, est.lower), "the width of the bracket"),
-            ("rows", f"{n} of {total_rows or n}", f"n, each of size {size}" if size else "n"),
-            *[
-                (symbol, number(value), meaning)
-                for symbol, value, meaning in facts(est.function_class, est._record.job.data)
-            ],
+            rows,
+            *[(symbol, number(value), meaning) for symbol, value, meaning in known],
         ],
     )
 
@@ -89,6 +91,12 @@ def _notes(est: Bracket) -> list[str]:
     own = (
         ["The limits assume that your signs are independent and uniform."] if est._record.job.source == "given" else []
     )
+    if drawn := est._record.job.distribution:
+        own.append("The limits are for the mean over samples, if their rows are independent.")
+        if est._record.job.claims:
+            own.append("Each bound of yours is its largest value on these samples.")
+        if drawn.radius is None and math.isinf(est.upper):
+            own.append("For bounds and an upper end, give the Distribution a radius that no row can exceed.")
     if est.plan and est.plan.escalated:
         own.append(f"The first check gained over {WORRYING_GAIN:.0%}, so every draw was given the stronger search.")
     return [*own, *notes(est.function_class, est._record.job.data), *depth_notes(est.plan)]
@@ -106,6 +114,7 @@ def as_json(est: Bracket) -> dict[str, Any]:
         "n": len(est._record.job.data),
         "d": est._record.job.data.shape[-1],
         "facts": {symbol: value for symbol, value, _ in facts(est.function_class, est._record.job.data)},
+        "distribution": (drawn := est._record.job.distribution) and {"radius": drawn.radius},
         **{name: getattr(est._record.job, name) for name in ("seed", "gaussian", "absolute", "confidence", "effort")},
         **{name: getattr(est, name) for name in ("draws", "exact", "exhaustive", "solver", "diagnostics")},
         "plan": est.plan and est.plan.to_dict(),

@@ -4,16 +4,17 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from radcomp.bounds import Bound
-from radcomp.checker.witnesses import ROUNDING, WitnessCheck, are_draws_of, closed_form, differs
-from radcomp.classes.base import FunctionClass, innermost
+from radcomp.checker.witnesses import ROUNDING, WitnessCheck, are_draws_of, closed_form, differs, live_differences
+from radcomp.classes.base import FunctionClass, innermost, with_innermost
 from radcomp.core.document import Alert, Displayed, Document
 from radcomp.core.errors import InputError
-from radcomp.models.stored import StoredLearner, StoredModel, confirm, with_runnable
+from radcomp.models.stored import STORED, StoredLearner, StoredModel, confirm, with_runnable
 from radcomp.problem.witness import take
 from radcomp.results import repeating
 from radcomp.results.result import Estimate
@@ -31,6 +32,10 @@ NEEDS_CODE = (
     "Unchecked: that each witness attains its value, on which the limit and the verdicts rest.",
     "Unchecked: the correlations of the fixed member f₀, any Norm of your own, and any upper end. All need the model's "
     "code: add --model FILE.py:NAME, or call rc.verify(file, model=...).",
+)
+NEEDS_SAMPLES = (
+    "Unchecked: the witnesses, on which the limits rest. The file holds only the first sample and no code: call "
+    "rc.verify(file, data=distribution), with model= if the class is your own."
 )
 NOT_REFITTED = (
     "Unchecked: that the stored outputs are those of models which the estimator gave; the file holds no fitted model. "
@@ -125,6 +130,8 @@ def _assumptions(est: Estimate, stored: Conclusions) -> Iterator[str]:
     job = est._record.job
     if job.source == "given":
         yield "The signs are the caller's own; the limits assume that they are independent and uniform."
+    if job.distribution:
+        yield "The limits assume that the rows of a sample are independent, and never longer than any given radius."
     limit = limits.by_ceilings(est._record, 1 - job.confidence)
     is_used = math.isfinite(limit) and not _is_below(stored.summary["upper"], limit)
     if is_used and closed_form(job, est.signs(0)) is None:
@@ -176,6 +183,17 @@ def _by_repeating(stored: HashOnly, data: Any, model: FunctionClass | None, labe
     return Verification(tuple(differences), (), tuple(assumptions), len(kept))
 
 
+def _on_samples(est: Estimate, stored: Conclusions, code: Any, *, has_samples: bool) -> Verification:
+    """Under a distribution, the witnesses can be checked only with all the code that the run had."""
+    job, draws = est._record.job, est._record.draws
+    can_run = has_samples and (code is not None or innermost(job.function_class)._kind not in STORED)
+    live = replace(job, function_class=with_innermost(job.function_class, code)) if code else job
+    with warnings.catch_warnings(action="ignore"):
+        differences = list(islice(live_differences(live, draws), MOST_LISTED)) if can_run else []
+        differences += _conclusion_differences(est, stored)
+        return Verification(tuple(differences), () if can_run else (NEEDS_SAMPLES,), tuple(_assumptions(est, stored)))
+
+
 def check(
     stored: Stored | HashOnly, data: Any = None, model: FunctionClass | None = None, labels: Any = None
 ) -> Verification:
@@ -185,7 +203,10 @@ def check(
         raise InputError(f"{stored.path} has a limit by a method that is unknown here; upgrade radcomp.")
     if isinstance(stored, HashOnly):
         return _by_repeating(stored, data, model, labels)
-    record = stored.with_data(data)
+    try:
+        record = stored.with_data(data)
+    except MismatchError as error:
+        return Verification((f"data: {error}",))
     if not stored.holds(record.job.data):
         return Verification(("data: it does not match the hash in the file.",))
     code = None if model is None else code_of(record.job, model)
@@ -197,6 +218,8 @@ def check(
         return Verification((f"settings: {error}",))
     job = replace(record.job, function_class=with_runnable(record.job.function_class, code))
     est = Estimate(replace(record, job=job))
+    if job.distribution:
+        return _on_samples(est, stored.conclusions, code, has_samples=data is not None)
     with warnings.catch_warnings(action="ignore"):  # a damaged file may overflow, or exceed a proved bound
         differences = list(WitnessCheck(record.job, code).differences(record.draws))
         if not differences:
@@ -215,6 +238,7 @@ def verify(path: Location, *, data: Any = None, model: FunctionClass | None = No
     Args:
         path: A file that ``Estimate.save`` or ``out=`` wrote, in this release or an earlier one.
         data: The data, for a file that holds only its hash. The few draws that it keeps are then solved again.
+            For a result under a ``Distribution``, that distribution.
         model: The ``Model`` that was measured, as a file holds no code. For a hash-only file, also a ``Learner``
             or any class that has labels or other arrays.
 

@@ -16,7 +16,7 @@ from radcomp.runs.job import Job
 from radcomp.runs.limits import meets_rtol
 from radcomp.runs.pace import Pace, TimeIsUpError
 from radcomp.runs.record import Draws, Record
-from radcomp.runs.worker import Worker
+from radcomp.runs.worker import worker_for
 from radcomp.search.device.lanes import chunk_size, narrower, watched
 
 Progress = Callable[[int, int], None]
@@ -64,7 +64,7 @@ def run(
         while done < stop:
             try:
                 with narrower(halvings), quiet_blas(job), watched(pace.watch):
-                    worker = worker or Worker(job, carried, total, earlier)
+                    worker = worker or worker_for(job, carried, total, earlier)
                     chunk = min(chunk or chunk_size(draw_bytes, worker.draw_work), total)
                     numbers = np.arange(done, min(done + pace.draws(max(chunk >> halvings, 1)), stop))
                     pace.begin(len(numbers), worker.evaluations(numbers))

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from radcomp.bounds import Bound, Sample
 from radcomp.classes.base import FunctionClass
-from radcomp.classes.settings import check_range
+from radcomp.classes.settings import check_range, inner
 from radcomp.core import sizes
-from radcomp.core.arrays import Array
+from radcomp.core.arrays import Array, same_data
 from radcomp.core.errors import InputError, check_choice, check_count, check_real, check_share
+from radcomp.data.convert import dense
+from radcomp.data.distribution import Distribution
 from radcomp.stats import signs
 
 SOURCES = ("random", "enumerated", "given")
@@ -21,6 +23,11 @@ MOST_ENUMERATED = 20
 """The most signs in a draw for which all sign vectors may be gone through."""
 SCATTER = 0x9E3779B1
 """An odd multiplier that spreads the first numbers over an enumeration, whose first sign vectors are nearly alike."""
+
+
+def _per_example(function_class: FunctionClass) -> list[str]:
+    inside = (name for wrapped in inner(function_class).values() for name in _per_example(wrapped))
+    return [*function_class._per_example(), *inside]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +57,8 @@ class Job:
     """For a job from a file, the header entries that say how its data was read, to be saved with it again."""
     stored_bounds: tuple[Bound, ...] = ()
     """The proved bounds in a model's file, which cannot be worked out again without its code."""
+    distribution: Distribution | None = None
+    """With one, each draw has a sample of its own, and ``x`` is that of the first draw."""
 
     def __post_init__(self) -> None:
         """Check each setting on its own. ``check`` looks at them together."""
@@ -75,6 +84,13 @@ class Job:
             fixed = "signs" if self.source == "given" else "exhaustive"
             fresh = "rtol" if self.rtol else "gaussian"
             raise InputError(f"{fixed} cannot be combined with {fresh}, which needs fresh draws; drop one of them.")
+        if self.distribution and self.source == "enumerated":
+            raise InputError("exhaustive cannot be combined with a Distribution, whose samples are random; drop it.")
+        if self.distribution and (named := _per_example(self.function_class)):
+            raise InputError(
+                f"the class has {named[0]} for the rows of one sample, and a Distribution draws other rows; give that "
+                "sample as the data, or use a class that needs only the rows."
+            )
         if self.source == "enumerated" and self.time_budget is not None:
             raise InputError("exhaustive cannot be combined with time_budget, which may stop early; drop one of them.")
         if self.source == "enumerated" and self.size > MOST_ENUMERATED:
@@ -90,9 +106,35 @@ class Job:
         assert self.x is not None, "a job from a file must be given its data first"
         return self.x
 
+    def on(self, data: Any) -> "Job":
+        """This job on the caller's ``data``, once that is checked: rows, or a ``Distribution``."""
+        if not isinstance(data, Distribution):
+            return replace(self, x=self.function_class._check(data), distribution=None)
+        first, again = (self._rows(data, 0) for _ in range(2))
+        if not same_data(first, again):
+            raise InputError("sample gives other rows for the same rng; take all its randomness from that argument.")
+        return replace(self, x=first, distribution=data)
+
+    def _rows(self, distribution: Distribution, number: int) -> Array:
+        return distribution._checked(self.function_class._check(distribution._drawn(self.seed, number)), number)
+
+    def of_draw(self, number: int) -> "Job":
+        """The job on the rows of one draw."""
+        if self.distribution is None:
+            return self
+        x = self._rows(self.distribution, int(number)) if number else self.data
+        if x.shape != self.data.shape:
+            raise InputError(f"sample returned the shapes {self.data.shape} and {x.shape}; make them all alike.")
+        check_range(self.function_class, self.function_class.radius(x))
+        return replace(self, x=x if isinstance(self.solver, str) else dense(x), distribution=None)
+
     @cached_property
     def sample(self) -> Sample:
         """The data as the bounds and both limits see it, so that they share its spectrum."""
+        if self.distribution:
+            return Sample(
+                max(self.distribution._reach, self.function_class._least_radius), None, len(self.data), self.gaussian
+            )
         radius = self.function_class.radius(self.data)
         check_range(self.function_class, radius)
         return Sample(radius, self.data, 1, self.gaussian)
@@ -111,6 +153,7 @@ class Job:
     def measure(self) -> str:
         """The name of the quantity, for tables and plots."""
         name = "Gaussian complexity" if self.gaussian else "Rademacher complexity"
+        name = f"Expected {name}" if self.distribution else name
         return f"{name} (absolute value)" if self.absolute else name
 
     def spread(self, places: Array) -> Array:

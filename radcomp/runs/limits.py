@@ -57,7 +57,7 @@ def _betting(record: Record, *, closed: bool) -> float:
         return mean if mean > CLEAR_OF_NOISE * noise else max(mean - noise, 0.0)
     excess = np.maximum(draws.excess - noise, 0)
     floor = _linear_floor(job.function_class)
-    if not floor or job.gaussian:
+    if not floor or job.gaussian or job.distribution:
         return lower_limit(excess, delta)
     x = np.asarray(np.linalg.qr(job.data.T, "r")).T if is_wide(job.data) else job.data
     rest = np.maximum(excess - floor * _sum_norms(job, x, len(draws), fresh=False), 0)
@@ -81,6 +81,28 @@ def lower(record: Record) -> float:
     return LOWER_METHODS[LOWER_METHOD](record)
 
 
+def _largest_output(job: Job) -> float:
+    """A bound on |f| for every row that the job's distribution can give."""
+    return job.function_class._largest_output(job.sample.radius, job.data)
+
+
+def _spread(job: Job) -> float:
+    """σ, such that a draw's supremum is sub-Gaussian with that scale."""
+    if job.distribution:
+        return _largest_output(job) * math.sqrt((1 + job.gaussian) / len(job.data))
+    sizes = job.function_class._output_bounds(job.data)
+    if job.absolute:
+        sizes = sizes + np.abs(job.function_class._baseline(job.data))
+    return l2_norm(np.broadcast_to(sizes, job.shape)) / job.size if np.isfinite(sizes).all() else math.inf
+
+
+def _by_range(job: Job, ceilings: Array, delta: float) -> float:
+    """For a class that may change with its sample: a lower limit on how far the suprema stay below their largest."""
+    if job.gaussian or not math.isfinite(largest := _largest_output(job)):
+        return math.inf
+    return max(largest - lower_limit(np.maximum(largest - ceilings, 0), delta), 0.0)
+
+
 def by_ceilings(record: Record, delta: float, *, running: bool = True) -> float:
     """An upper limit by bounded differences, which needs a ceiling on every supremum.
 
@@ -91,12 +113,10 @@ def by_ceilings(record: Record, delta: float, *, running: bool = True) -> float:
         return math.inf
     if job.source == "enumerated":
         return max(float(draws.ceilings.mean()), 0.0)
-    sizes = job.function_class._output_bounds(job.data)
-    if job.absolute:
-        sizes = sizes + np.abs(job.function_class._baseline(job.data))
-    if not np.isfinite(sizes).all():
+    if job.distribution and not job.function_class._is_rowwise:
+        return _by_range(job, draws.ceilings, delta)
+    if not math.isfinite(spread := _spread(job)):
         return math.inf
-    spread = l2_norm(np.broadcast_to(sizes, job.shape)) / job.size
     excess = draws.ceilings - draws.baselines
     if running and not record.fixed:
         return max(running_upper_limit(excess, spread, delta, record.first or OPEN_ENDED), 0.0)
@@ -137,8 +157,10 @@ def built_in_bounds(job: Job) -> Bounds:
     cls = job.function_class
     if job.absolute and not (cls._symmetric or cls._is_black_box):
         return Bounds()
+    if not math.isfinite(job.sample.radius) and job.distribution:
+        return Bounds()
     bounds = applicable(cls, job.sample)
-    if not job.stored_bounds or innermost(cls)._graph(job.data):
+    if not job.stored_bounds or job.distribution or innermost(cls)._graph(job.data):
         return bounds
     names = {bound.name for bound in bounds}
     return Bounds((*bounds, *(bound for bound in job.stored_bounds if bound.name not in names)))

@@ -55,6 +55,10 @@ class Worker:
         self.checking = Checking(job, self.prepared.plan, total, earlier, may_escalate=bool(self.prepared.recheck))
         self.highest = -np.inf
 
+    def _elsewhere(self, numbers: Array) -> Draws:
+        """Solve other draws than those at hand, to see what their checks show."""
+        return self._solved(numbers)
+
     def _batch(self, numbers: Array) -> Batch:
         return Batch(self.job.signs(numbers), start_keys(self.job.seed, numbers))
 
@@ -111,8 +115,7 @@ class Worker:
         return draws
 
     def _check(self, batch: Batch, places: Array) -> Draws:
-        assert self.prepared.check is not None
-        return self._searched(self.prepared.check, batch.taken(places))
+        return self._searched(self.prepared.check or self.prepared.search, batch.taken(places))
 
     def _solved(self, numbers: Array) -> Draws:
         """Search, and then check for as long as what the checks show makes more of them due."""
@@ -131,7 +134,7 @@ class Worker:
                 checked = replace(draws, checks=np.where(draws.exact[:, None], np.nan, checks), weights={})
                 checking.note(numbers[places], checked.taken(places))
             elif len(awaited := checking.awaited(numbers)):
-                self._solved(awaited[: len(numbers)])
+                self._elsewhere(awaited[: len(numbers)])
             else:
                 break
             places = np.flatnonzero(checking.due(numbers) & waiting)
@@ -170,3 +173,32 @@ class Worker:
             self.highest, witness = draws.excess[best], take(draws.weights, int(best))
             confirm(code_in(self.job.function_class), witness, self.job.data, is_exact=draws.exact[best])
         return draws
+
+
+class _OnSample(Worker):
+    """The worker for one draw's sample. What the checks show counts for the whole run."""
+
+    def __init__(self, run: "Resampling", number: int) -> None:
+        super().__init__(run.job.of_draw(number), run.carried)
+        self.checking, self.run = run.checking, run
+
+    def _elsewhere(self, numbers: Array) -> Draws:
+        return self.run.solve(numbers)
+
+
+class Resampling(Worker):
+    """For a job under a distribution, where no work is shared. Its plan is that for the first sample."""
+
+    def solve(self, numbers: Array) -> Draws:
+        return Draws.joined([_OnSample(self, one[0]).solve(one) for one in numbers[:, None]])
+
+    def rechecked(self, numbers: Array, draws: Draws) -> Draws:
+        rechecks = draws.rechecks.copy()
+        for i in np.flatnonzero(~np.isnan(draws.checks[:, 0]) & self.checking.is_escalated):
+            one = np.array([i])
+            rechecks[one] = _OnSample(self, numbers[i]).rechecked(numbers[one], draws.taken(one)).rechecks
+        return replace(draws, rechecks=rechecks)
+
+
+def worker_for(job: Job, carried: Sequence[Weights] = (), total: int = 0, earlier: Sequence[Draws] = ()) -> Worker:
+    return (Resampling if job.distribution else Worker)(job, carried, total, earlier)

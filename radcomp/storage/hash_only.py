@@ -149,7 +149,7 @@ def save(
         "notices": [{k: v for k, v in each.items() if k not in QUOTING} for each in header.get("notices", ())],
     }
     arrays = {"values": kept.values, "baselines": kept.baselines, "exact": kept.exact}
-    archive.write(path, schema.HASH_ONLY, header, arrays, check)
+    archive.write(path, results.form_of(job, schema.HASH_ONLY), header, arrays, check)
 
 
 def _decode(path: Location, stored: dict[str, Any], arrays: dict[str, Array]) -> HashOnly:
@@ -170,5 +170,5 @@ def _decode(path: Location, stored: dict[str, Any], arrays: dict[str, Array]) ->
 
 def read_either(path: Location) -> Stored | HashOnly:
     """A result file of either form."""
-    with archive.reading(path, schema.HASH_ONLY) as (stored, arrays):
+    with archive.reading(path, schema.EXPECTED) as (stored, arrays):
         return (_decode if stored.get("hash_only") else results.decode)(path, stored, arrays)

@@ -16,6 +16,7 @@ from radcomp.classes.base import FunctionClass, innermost
 from radcomp.core.arrays import Array, held_in, is_sparse, same_data
 from radcomp.core.errors import InputError, check_count
 from radcomp.data.convert import as_signs, frozen
+from radcomp.data.distribution import Distribution, not_stored
 from radcomp.models.learner import Learner
 from radcomp.models.model import Model
 from radcomp.models.stored import StoredLearner, code_in, without_code
@@ -83,6 +84,14 @@ def _settings(job: Job) -> dict[str, Any]:
     return settings | {"solver": job.solver if isinstance(job.solver, str) else "auto"}
 
 
+def _distribution(job: Job) -> dict[str, Any] | None:
+    return job.distribution and {"radius": job.distribution.radius}
+
+
+def form_of(job: Job, usual: schema.Format) -> schema.Format:
+    return schema.EXPECTED if job.distribution else usual
+
+
 def describe_job(job: Job) -> dict[str, Any]:
     """The header entries that say what was estimated, the class apart."""
     return {
@@ -90,7 +99,7 @@ def describe_job(job: Job) -> dict[str, Any]:
         "settings": _settings(job),
         "check": job.checking,
         "claims": {name: repr(value) for name, value in job.claims.items()},
-    } | ({"labels": dict(job.labels)} if job.labels else {})
+    } | {name: entry for name, entry in (("labels", dict(job.labels)), ("distribution", _distribution(job))) if entry}
 
 
 def encode_job(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -102,6 +111,7 @@ def encode_job(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
 
 def job_in(header: dict[str, Any], function_class: FunctionClass, x: Any) -> Job:
     """The job that a header describes, less any signs of the caller's own."""
+    drawn = header["distribution"]
     return Job(
         function_class,
         x,
@@ -109,6 +119,7 @@ def job_in(header: dict[str, Any], function_class: FunctionClass, x: Any) -> Job
         labels={name: str(text) for name, text in header["labels"].items()},
         reading={name: header[name] for name in ("reading", "notices")},
         checking=True if header["check"] is None else header["check"],
+        distribution=drawn and Distribution(not_stored, header["data"]["shape"][0], drawn["radius"]),
         **schema.filled(schema.SETTINGS, header["settings"]),
     )
 
@@ -168,7 +179,7 @@ def save(
     """
     arrays = encode_draws(record.draws) | (_encode_data(record.job.data) if data else {})
     header = encode_job(record.job, arrays) | describe_draws(record.draws) | describe_result(record, conclusions)
-    archive.write(path, schema.RESULT, header | extra, arrays, check)
+    archive.write(path, form_of(record.job, schema.RESULT), header | extra, arrays, check)
 
 
 @dataclass(frozen=True)
@@ -185,6 +196,14 @@ class ResultFile:
         if data is None:
             raise InputError(f"{self.path} holds only the hash of its data; pass the data too (data=, or --data).")
         return data
+
+    def job_on(self, data: Any, function_class: FunctionClass) -> Job:
+        """The file's job for this class and the caller's ``data``, which must be of the kind that was measured."""
+        job = replace(self.record.job, function_class=function_class).on(self.needs(data))
+        if _distribution(job) != (drawn := self.header["distribution"]):
+            kind = f"an rc.Distribution with radius={drawn['radius']}" if drawn else "rows of data"
+            raise MismatchError(f"{self.path} was measured on {kind}; give that as the data.")
+        return job
 
     def holds(self, x: Array) -> bool:
         return fingerprint(x, str(self.header["data"]["sha256"])) == self.header["data"]
@@ -203,6 +222,7 @@ class ResultFile:
         return (
             schema.filled(schema.SETTINGS, self.header["settings"]) == _settings(job)
             and self.header["check"] in (None, job.checking)
+            and self.header["distribution"] == _distribution(job)
             and self.holds(job.data)
         )
 
@@ -212,8 +232,9 @@ class Stored(ResultFile):
 
     def with_data(self, data: Any) -> Record:
         job = self.record.job
-        x = job.function_class._check(self.needs(job.x if data is None else data))
-        return replace(self.record, job=replace(job, x=x))
+        if data is None:
+            return replace(self.record, job=replace(job, x=job.function_class._check(self.needs(job.x))))
+        return replace(self.record, job=self.job_on(data, job.function_class))
 
     def is_of(self, job: Job) -> bool:
         own = self.record.job
@@ -253,7 +274,7 @@ def decode(path: Location, stored: dict[str, Any], arrays: dict[str, Array]) -> 
     return Stored(path, header, record, conclusions)
 
 
-def read(path: Location, form: schema.Format = schema.RESULT) -> Stored:
+def read(path: Location, form: schema.Format = schema.EXPECTED) -> Stored:
     """A result with its witnesses, or the first chunk of an unfinished run, which has no conclusions yet."""
     with archive.reading(path, form) as (stored, arrays):
         if form == schema.CHUNK:

@@ -23,6 +23,8 @@ class Format(NamedTuple):
 RESULT = Format("radcomp result", 1)
 HASH_ONLY = Format("radcomp result", 2)
 """A result with no witnesses, which a reader of version 1 must not take for a short run."""
+EXPECTED = Format("radcomp result", 3)
+"""A result of either kind under a distribution, whose first sample an earlier reader must not take for the data."""
 CHUNK = Format("radcomp chunk", 1)
 
 REQUIRED: Any = object()
@@ -47,6 +49,7 @@ JOB_HEADER = {
     "planned_draws": None,
     "check": None,
     "notices": [],
+    "distribution": None,
 }
 """What was estimated: in a result, and in the first chunk of a run."""
 DRAWS_HEADER = {"solver": REQUIRED, "run": None, "plan": None}

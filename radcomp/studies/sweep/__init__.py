@@ -18,6 +18,7 @@ from radcomp.core.arrays import Weights, held_in, is_sparse
 from radcomp.core.errors import InputError, check_count, check_share
 from radcomp.core.progress import progress_bar
 from radcomp.data.convert import with_rank
+from radcomp.data.distribution import Distribution
 from radcomp.models.learner import with_columns
 from radcomp.models.pytrees import packed
 from radcomp.results import descriptions
@@ -148,7 +149,8 @@ def sweep(
     Args:
         make: A class whose settings are varied by name, "depth", "width" and "c" included; or a function
             ``make(**settings)`` that gives any class.
-        x: The data, or the name of a ``synthetic`` family.
+        x: The data, the name of a ``synthetic`` family, or a ``Distribution``. With that, each draw has a sample of
+            its own, so the interval for an exponent covers the choice of the sample too.
         over: The values of each setting. "n", "d" and "T" take the first rows, features and tokens of the data, or
             size the family. A setting with one value is held fixed.
         draws: How many sign vectors to draw at each point.
@@ -174,7 +176,7 @@ def sweep(
     _check_names(values)
     level_of_each = 1 - (1 - check_share("confidence", confidence, 0.95)) / len(points)
     given = x
-    if not isinstance(x, str):
+    if not isinstance(x, str | Distribution):
         x = with_rank("x", x, "(n, d)", sparse=True) if is_sparse(x) else packed(x)
     seed = check_count("seed", seed, 0)
     cases = Cases(make, x, points, seed)
@@ -207,6 +209,7 @@ def sweep(
         "title": _title(cases.classes),
         "confidence": confidence,
         "notes": [*chain.from_iterable(warnings), *_notes(swept, cases.classes, est)],
+        "measure": est._record.job.measure,
         "searched": coverage(est).words,
         "growth": list(exponents(measured, swept, confidence, seed)),
     }

@@ -16,6 +16,7 @@ from radcomp.classes.projection import Projection
 from radcomp.classes.transformer import pinned
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError, check_count
+from radcomp.data.distribution import Distribution
 from radcomp.data.synthetic import synthetic
 
 SIZES = {"n": 256, "d": 32, "T": 8}
@@ -112,10 +113,20 @@ def data_at(x: Array | str, settings: dict[str, Any], most_rows: int | None, tok
     return x
 
 
+def _resized(distribution: Distribution, settings: dict[str, Any]) -> Distribution:
+    """With the point's number of rows. Their first features or tokens still lie within the radius."""
+
+    def cut(rng: np.random.Generator, n: int) -> Array:
+        return data_at(np.asarray(distribution.sample(rng, n)), settings, None, False, 0)
+
+    sample = cut if settings.keys() & {"d", "T"} else distribution.sample
+    return replace(distribution, sample=sample, n=settings.get("n", distribution.n))
+
+
 class Cases:
     """The class and the data at each point. The data is made on demand, so that only one point's is held."""
 
-    def __init__(self, make: Make, x: Array | str, points: list[dict[str, Any]], seed: int) -> None:
+    def __init__(self, make: Make, x: Any, points: list[dict[str, Any]], seed: int) -> None:
         self.x = x
         self.points = points
         self.seed = seed
@@ -129,10 +140,14 @@ class Cases:
         return data_at(self.x, self.points[i], self.most_rows, tokens, self.seed)
 
     def _longest_token(self, i: int) -> float:
+        if isinstance(self.x, Distribution):
+            return 0.0
         data = self._all_rows(i)  # for every class, so that a size that does not fit is refused before any search
         return float(np.linalg.norm(data, axis=-1).max()) if self.classes[i]._takes_tokens else 0.0
 
-    def at(self, i: int) -> tuple[FunctionClass, Array]:
+    def at(self, i: int) -> tuple[FunctionClass, Any]:
+        if isinstance(self.x, Distribution):
+            return self.classes[i], _resized(self.x, self.points[i])
         data = self._all_rows(i)
         first_rows = slice(self.points[i].get("n"))
         return pinned(self.classes[i], self.token_radius, data.shape[-1])._take(first_rows), data[first_rows]
