@@ -10,8 +10,8 @@ from radcomp.core import sizes
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.errors import InputError, check_count, check_real
 
-ROUNDING = 1e-6
-"""A row may be longer than the radius by this share, as one that was normalised in float32 is. Limits allow for it."""
+ROUNDING = 1e-12
+"""A row may be longer than the radius by this share, as one that was normalised can be. Limits allow for it."""
 
 
 def not_stored(rng: np.random.Generator, n: int) -> Any:
@@ -76,7 +76,7 @@ class Distribution:
             raise InputError("radius is the norm of a row, but the sample has several fields; drop radius.")
         if (longest := row_norms(x if x.ndim > 1 else x[:, None]).max()) > self._reach:
             raise InputError(
-                f"the sample of draw {number} has a row of norm {longest:.7g}, above radius={self.radius:g}; give a "
+                f"the sample of draw {number} has a row of norm {longest:.13g}, above radius={self.radius:g}; give a "
                 "radius that holds for the whole distribution, or none if it is unbounded."
             )
         return x

@@ -64,7 +64,7 @@ class Bracket:
 
     @cached_property
     def x(self) -> Array:
-        """The data, as a read-only array; under a ``Distribution``, the first sample. Sparse data is made dense when this is first read."""
+        """The data, or a ``Distribution``'s first sample, as a read-only array. Sparse data is made dense for this."""
         return dense(self._record.job.data)
 
     @property

@@ -39,7 +39,7 @@ def _source(size: int, draws: int, exhaustive: bool | None, *, given: bool, fres
 
 
 def _claims(job: Job, total: int, bounds: Mapping[str, BoundFunction]) -> dict[str, float]:
-    """Under a distribution, a claim is its largest value on the run's samples: to refute that is to refute it on one."""
+    """Under a distribution each is its largest value on the run's samples, so that a refutation holds for one."""
     claims = dict.fromkeys(map(str, bounds), -math.inf)
     for x in (job.of_draw(number).data for number in range(total if job.distribution else 1)):
         for name, formula in bounds.items():

@@ -131,13 +131,14 @@ class Job:
     @cached_property
     def sample(self) -> Sample:
         """The data as the bounds and both limits see it, so that they share its spectrum."""
-        if self.distribution:
-            return Sample(
-                max(self.distribution._reach, self.function_class._least_radius), None, len(self.data), self.gaussian
-            )
-        radius = self.function_class.radius(self.data)
-        check_range(self.function_class, radius)
-        return Sample(radius, self.data, 1, self.gaussian)
+        cls, drawn = self.function_class, self.distribution
+        radius = max(drawn._reach, cls._least_radius) if drawn else cls.radius(self.data)
+        check_range(cls, radius)
+        return (
+            Sample(radius, None, len(self.data), self.gaussian)
+            if drawn
+            else Sample(radius, self.data, 1, self.gaussian)
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

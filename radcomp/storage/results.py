@@ -85,7 +85,7 @@ def _settings(job: Job) -> dict[str, Any]:
 
 
 def _distribution(job: Job) -> dict[str, Any] | None:
-    return job.distribution and {"radius": job.distribution.radius}
+    return {"radius": job.distribution.radius} if job.distribution else None
 
 
 def form_of(job: Job, usual: schema.Format) -> schema.Format:
