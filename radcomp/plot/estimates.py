@@ -138,7 +138,8 @@ def _outputs(est: Estimate, i: int, points: Array) -> Array:
     cls = est.function_class
     weights = take(est._record.draws.weights, i)
     if isinstance(cls, Kernel) and cls.kernel != "precomputed":
-        return np.concatenate([cls._gram(line, est.x) @ weights["alpha"] for line in np.array_split(points, GRID)])
+        x = est.sample(i)
+        return np.concatenate([cls._gram(line, x) @ weights["alpha"] for line in np.array_split(points, GRID)])
     if not isinstance(cls, Linear | FNN | Projection | Model):
         raise InputError(
             f"{cls!r} has no values away from its sample, so there is nothing to draw over the plane; "
@@ -169,8 +170,8 @@ def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = Non
         ```
     """
     _check(est)
-    x = est.x
     i = est._record.draws.number(i)
+    x = est.sample(i)
     if x.shape[1:] != (2,):
         raise InputError(f"x has shape {x.shape}, but a witness is drawn over the plane; use data of shape (n, 2).")
     signs = est.signs(i).reshape(len(x), -1)
