@@ -14,6 +14,7 @@ from .classes.local import Local as Local
 from .classes.losses import HammingLoss as HammingLoss
 from .classes.losses import RankingLoss as RankingLoss
 from .classes.near import Near as Near
+from .classes.offset import Offset as Offset
 from .classes.projection import Projection as Projection
 from .classes.stumps import Stumps as Stumps
 from .classes.transformer import Transformer as Transformer
@@ -36,8 +37,10 @@ from .geometry.constraints import Nuclear as Nuclear
 from .geometry.constraints import Rows as Rows
 from .geometry.constraints import Spectral as Spectral
 from .geometry.constraints import Together as Together
+from .models.convex import Convex as Convex
 from .models.learner import Learner as Learner
 from .models.model import Model as Model
+from .models.oracle import Oracle as Oracle
 from .models.trained.smallest import smallest_class as smallest_class
 from .problem.plan import Entry as Entry
 from .problem.plan import Plan as Plan

@@ -1,17 +1,19 @@
-"""Bounds for linear functions, kernels, finite classes and local ones. The manual's proofs derive them."""
+"""Bounds for linear functions, kernels, finite classes, and local and offset ones. The manual's proofs derive them."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from radcomp.bounds.rules import Bound, least_proved, rule
+from radcomp.bounds.rules import OUTPUT_SIZE, Bound, least_proved, rule
 from radcomp.bounds.sample import Sample
 from radcomp.bounds.spectrum import ROUNDED_UP
+from radcomp.classes.base import FunctionClass
 from radcomp.classes.finite import Finite
 from radcomp.classes.kernel import Kernel
 from radcomp.classes.linear import Linear
 from radcomp.classes.local import Local
+from radcomp.classes.offset import Offset
 from radcomp.classes.stumps import Stumps
 from radcomp.core.arrays import EPSILON, Array, row_norms
 from radcomp.geometry.balls import dual, length
@@ -88,6 +90,20 @@ def _best_mixture(variances: Array, r: float) -> float:
             totals = (1 / (rest / variances + t / r)).sum(1)
         logits = logits[totals.argmin()] + np.linspace(-1, 1, 17) * (logits[1] - logits[0])
     return ROUNDED_UP * float(totals.min())
+
+
+@rule(FunctionClass, gaussian=True)
+def output_size(cls: FunctionClass, sample: Sample) -> Iterator[Bound]:
+    if cls._settings().get("output_bound") is not None:
+        yield Bound(OUTPUT_SIZE, cls._largest_output(sample.radius, np.empty(0)), True, "your output_bound")
+
+
+@rule(Offset, gaussian=True)
+def offset(cls: Offset, sample: Sample) -> Iterator[Bound]:
+    yield Bound("offset/base", least_proved(cls.base, sample), True, "the base's least proved bound")
+    share = min(sample.x.shape[1] / sample.n, 1) if isinstance(cls.base, Linear) and sample.x is not None else 1
+    if cls.c:
+        yield Bound("offset/size", share / (4 * cls.c), True, "k/(4cn), for outputs that span k dimensions")
 
 
 @rule(Local, gaussian=True)

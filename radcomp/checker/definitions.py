@@ -22,6 +22,8 @@ MOST_CANCELLED = 1e5
 """However large a kernel's witness, its rounding is allowed for as if its terms were this many times its outputs."""
 BLURRED = 1e-2
 """The share of √r that rounding may be in the outputs of a local class's witness."""
+BY_OUTPUTS = ("learner", "convex", "oracle")
+"""The kinds whose witness is its outputs."""
 
 
 def head(cls: Any) -> tuple[float, Norm]:
@@ -141,10 +143,10 @@ def _near(cls: Any, weights: Weights, x: Array) -> Array:
 
 def _local(cls: Any, weights: Weights, x: Array) -> Array:
     values = outputs(cls.base, weights, x)
-    rounding = ROUNDING * _terms(cls.base, weights, x)
+    rounding, slack = ROUNDING * _terms(cls.base, weights, x), SLACK + cls._tolerance
     if rounding > BLURRED * math.sqrt(cls.r):
         raise Infeasible(f"its outputs are lost in rounding of size {rounding:.3g}, so they cannot be held to r")
-    if math.sqrt(np.mean(values**2)) > math.sqrt(cls.r) * (1 + SLACK) + min(32 * rounding, BLURRED * math.sqrt(cls.r)):
+    if math.sqrt(np.mean(values**2)) > math.sqrt(cls.r) * (1 + slack) + min(32 * rounding, BLURRED * math.sqrt(cls.r)):
         raise Infeasible(f"its outputs have the mean square {np.mean(values**2):.10g}, over r = {cls.r:.10g}")
     return values
 
@@ -263,7 +265,8 @@ DEFINITIONS: dict[str, Callable[[Any, Weights, Array], Array]] = {
     "near": _near,
     "local": _local,
     "model": _model,
-    "learner": lambda cls, weights, x: weights["outputs"].reshape(len(x)),
+    "offset": lambda cls, weights, x: outputs(cls.base, weights, x),
+    **dict.fromkeys(BY_OUTPUTS, lambda cls, weights, x: weights["outputs"].reshape(len(x))),
     "hamming": _hamming,
     "ranking": _ranking,
 }
@@ -273,15 +276,17 @@ def outputs(cls: Any, weights: Weights, x: Array) -> Array:
     return DEFINITIONS[cls._kind](cls, weights, x)
 
 
-def member(cls: Any, like: Weights) -> Weights:
+def member(cls: Any, like: Weights, x: Array) -> Weights:
     """The weights of f₀, given any member's. Those of a class with a centre may be left out."""
     if cls._kind == "model":
         return dict(zip(cls.paths, cls.members, strict=True))
     if cls._kind == "projection" and cls.base._kind == "model":
-        return {name: np.stack([a] * cls.targets) for name, a in member(cls.base, like).items()}
-    if cls._kind in ("hamming", "ranking", "local"):
-        return member(cls.base, like)
-    if cls._kind == "learner":
+        return {name: np.stack([a] * cls.targets) for name, a in member(cls.base, like, x).items()}
+    if (cls._kind == "local" or (cls._kind == "offset" and cls.c)) and cls.base._kind == "finite":
+        return {"index": (x * x).mean(0).argmin()}
+    if cls._kind in ("hamming", "ranking", "local", "offset"):
+        return member(cls.base, like, x)
+    if cls._kind in BY_OUTPUTS:
         return {"outputs": cls.first_outputs}
     return {} if cls._kind == "near" else {name: np.zeros_like(array) for name, array in like.items()}
 
@@ -304,6 +309,8 @@ def magnitude(cls: Any, weights: Weights, x: Array, values: Array) -> float:
     size = float(np.abs(values).max())
     if cls._kind == "local":  # its witnesses are refused where the rounding is large
         return max(size, min(_terms(cls.base, weights, x), MOST_CANCELLED**2 * math.sqrt(cls.r)))
+    if cls._kind == "offset":
+        return max(size + cls.c * size**2, min(_terms(cls.base, weights, x), MOST_CANCELLED**2 * size))
     if cls._kind in ("projection", "hamming", "ranking"):
         return magnitude(cls.base, weights, x, values)
     if cls._kind != "kernel":

@@ -106,20 +106,47 @@ def _kernel(cls: Any, signs: Array, x: Array) -> float:
     return cls.bound * math.sqrt(square) if square > CANCELLED * gram.trace() else 0.0
 
 
+def _of_a_list(cls: Any, signs: Array, x: Array, r: float, c: float) -> float | None:
+    """For a finite class or stumps, under a bound ``r`` on the mean square and at a price ``c`` for it."""
+    if cls._kind == "local":
+        return _of_a_list(cls.base, signs, x, cls.r, c)
+    if cls._kind == "finite":
+        return float((signs @ x - c * (x * x).sum(0))[(x * x).mean(0) <= r].max(initial=-np.inf))
+    return _stumps(cls, signs, x) - c * len(x) if cls._kind == "stumps" else None
+
+
+def _least(dual: Callable[[Array], Array]) -> float:
+    """The minimum of a function of a column of logits that falls and then rises."""
+    logits = np.linspace(-200, 200, 41)
+    for _ in range(12):
+        duals = dual(logits[:, None])
+        logits = logits[duals.argmin()] + np.linspace(-1, 1, 41) * (logits[1] - logits[0])
+    return float(duals.min())
+
+
+def _offset(cls: Any, signs: Array, x: Array) -> float | None:
+    """For a Hilbert ball, the least supremum over the multipliers of its constraint."""
+    base = cls.base
+    if not cls.c:
+        return supremum(base, signs, x)
+    if base._kind not in ("linear", "kernel") or getattr(base, "p", 2) != 2:
+        return _of_a_list(base, signs, x, math.inf, cls.c)
+    left, lengths = _spectrum(base, Held(x))
+    squares, variances = (signs @ left) ** 2, (lengths * base.bound * cls.c) ** 2
+    return _least(lambda t: np.exp(t[:, 0]) + (squares * variances / (variances + np.exp(t))).sum(1) / 4) / cls.c
+
+
 def _local(cls: Any, signs: Array, x: Array) -> float | None:
     """Over mixtures of the two constraints, the least supremum. It is convex in the mixture."""
     base = cls.base
     if base._kind not in ("linear", "kernel") or getattr(base, "p", 2) != 2:
-        return None
+        return _of_a_list(base, signs, x, cls.r, 0.0)
     if not (cls.r and base.bound):
         return 0.0
     left, lengths = _spectrum(base, Held(x))
     squares, variances = (signs @ left * lengths) ** 2, lengths**2 * base.bound**2 / (len(x) * cls.r)
-    logits = np.linspace(-200, 200, 41)
-    for _ in range(12):
-        duals = (squares / (1 / (1 + np.exp(logits))[:, None] + variances / (1 + np.exp(-logits))[:, None])).sum(1)
-        logits = logits[duals.argmin()] + np.linspace(-1, 1, 41) * (logits[1] - logits[0])
-    return base.bound * math.sqrt(duals.min())
+    least = _least(lambda t: (squares / (1 / (1 + np.exp(t)) + variances / (1 + np.exp(-t)))).sum(1))
+    return base.bound * math.sqrt(least)
 
 
 @functools.lru_cache(maxsize=1)
@@ -236,6 +263,7 @@ SUPREMA: dict[str, Callable[[Any, Array, Array], float | None]] = {
     "finite": _finite,
     "stumps": _stumps,
     "local": _local,
+    "offset": _offset,
     "kernel": _kernel,
     "fnn": _fnn,
     "transformer": _transformer,

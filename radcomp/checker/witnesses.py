@@ -9,11 +9,19 @@ import numpy as np
 
 from radcomp.checker import definitions, suprema
 from radcomp.checker.norms import Infeasible
-from radcomp.classes.base import innermost
+from radcomp.classes.base import innermost, with_innermost
 from radcomp.core.arrays import Array, Weights
-from radcomp.models.learner import Learner
-from radcomp.models.model import Model
-from radcomp.models.stored import STORED, StoredModel, code_in, with_runnable, without_code
+from radcomp.models.by_outputs import Solved
+from radcomp.models.stored import (
+    STORED,
+    Code,
+    StoredModel,
+    StoredOracle,
+    code_in,
+    solver_in,
+    with_runnable,
+    without_code,
+)
 from radcomp.runs.job import Job
 from radcomp.runs.record import Draws
 
@@ -51,8 +59,9 @@ def closed_form(job: Job, signs: Array) -> float | None:
 class WitnessCheck:
     """``job`` has its class as a file keeps it. Without the ``code`` behind a model, only norms can be checked."""
 
-    def __init__(self, job: Job, code: Model | Learner | None) -> None:
+    def __init__(self, job: Job, code: Code | None) -> None:
         self.job = replace(job, function_class=with_runnable(job.function_class, code))
+        self.solver = solver_in(with_innermost(job.function_class, code)) if isinstance(code, Solved) else None
 
     def _outputs(self, weights: Weights) -> Array | None:
         outputs = definitions.outputs(self.job.function_class, weights, self.job.data)
@@ -61,7 +70,27 @@ class WitnessCheck:
 
     def _value(self, signs: Array, outputs: Array) -> float:
         value = float(np.mean(signs * outputs))
-        return abs(value) if self.job.absolute else value
+        cls = self.job.function_class
+        penalty = cls._settings()["c"] * float(np.mean(outputs**2)) if cls._kind == "offset" else 0.0
+        return (abs(value) if self.job.absolute else value) - penalty
+
+    def _solved_again(self, solver: Solved, draws: Draws, first: int) -> Iterator[str]:
+        """Only the user's code can show that outputs are a member's, and that no member beats them."""
+        job, x, stored = self.job, self.job.data, innermost(self.job.function_class)
+        own, baseline = stored._output_bounds(x), stored._baseline(x)
+        if np.isfinite(own).all() and (own < 0.99 * solver._output_bounds(x)).any():
+            yield "ranges: the outputs of the class lie further from f₀'s than the file says."
+        if not solver._holds(baseline, solver._baseline(x)[None], x):
+            yield "f₀ is not in the class."
+        signs = job.signs(first + np.arange(len(draws)))
+        answers = np.stack([solver._answers(side * signs, x)[0] for side in (1, -1)[: 1 + job.absolute]], 1)
+        best = np.array([max(self._value(s, f) for f in each) for s, each in zip(signs, answers, strict=True)])
+        usual = np.abs(best - draws.baselines) + np.abs(answers - baseline).max() / len(x)
+        for i, allowed in enumerate((RTOL + stored._tolerance) * usual + ROUNDING * np.abs(answers).max()):
+            if best[i] > draws.ceilings[i] + allowed:
+                yield f"supremum {first + i}: the file says it is at most {draws.ceilings[i]}, but it is {best[i]}."
+            elif not solver._holds(draws.weights["outputs"][i], answers[i], x):
+                yield f"witness {first + i} is not in the class."
 
     def _nudged_values(self, signs: Array, weights: Weights) -> Iterator[float]:
         for name, array in weights.items():
@@ -85,11 +114,12 @@ class WitnessCheck:
         best = max(self._nudged_values(signs, weights), default=value) if known is None else known
         reach = float(np.max(cls._output_bounds(self.job.data)))
         reach = abs(best) if innermost(cls)._kind in STORED and math.isinf(reach) else reach
-        allowed = (LOCAL_RTOL if cls._kind == "local" else RTOL) * abs(best) + RTOL * reach
-        if best > ceiling + allowed + (0 if cls._kind == "local" else ROUNDING * scale):
-            reaches = "the least that can be proved is" if cls._kind == "local" else "the class reaches"
+        is_local = cls._kind in ("local", "offset")
+        allowed = (LOCAL_RTOL if is_local else RTOL) * abs(best) + RTOL * reach
+        if best > ceiling + allowed + (0 if is_local else ROUNDING * scale):
+            reaches = "the least that can be proved is" if is_local else "the class reaches"
             yield f"{name}: the file says it is at most {ceiling}, but {reaches} {best}."
-        if cls._kind == "local" and known is not None and value > known + allowed:
+        if is_local and known is not None and value > known + allowed:
             yield f"{name}: the file has {value}, but the class reaches only {known}."
 
     def differences(self, draws: Draws, first: int = 0) -> Iterator[str]:
@@ -102,7 +132,7 @@ class WitnessCheck:
             value = float(draws.values[i])
             try:
                 if i == 0:
-                    baseline = self._outputs(definitions.member(cls, _witness(draws, 0)))
+                    baseline = self._outputs(definitions.member(cls, _witness(draws, 0), job.data))
                 weights = _witness(draws, i)
                 outputs = self._outputs(weights)
                 if outputs is None:
@@ -115,20 +145,25 @@ class WitnessCheck:
             except NOT_IN_CLASS as error:
                 yield f"witness {number} is not in the class: {error}."
                 return
-            if np.isfinite(draws.ceilings[i]) or getattr(cls, "_is_hilbert_ball", False):
+            has_ceiling = np.isfinite(draws.ceilings[i]) and not isinstance(innermost(cls), StoredOracle)
+            if has_ceiling or getattr(cls, "_is_hilbert_ball", False):
                 name = f"supremum {number}"
                 yield from self._beside_the_supremum(name, value, draws.ceilings[i], signs, weights, scale)
             offset = 0.0 if job.absolute else float(np.mean(signs * baseline))
             yield from differs(f"value {number}", value, attained, scale)
             yield from differs(f"baseline {number}", float(draws.baselines[i]), offset, scale)
+        if self.solver:
+            yield from self._solved_again(self.solver, draws, first)
 
 
 def live_differences(job: Job, draws: Draws, first: int = 0) -> Iterator[str]:
     """As ``WitnessCheck``, for a ``job`` that has its code. Under a distribution each draw is checked on its sample."""
-    cls = job.function_class
+    cls, code = job.function_class, code_in(job.function_class)
+    if isinstance(code, Solved) and code._is_known_by_digest and not job.distribution:
+        code = None
     for start in range(len(draws) if job.distribution else 1):
         own, some = job.of_draw(first + start), draws.taken(slice(start, start + 1)) if job.distribution else draws
-        check = WitnessCheck(replace(own, function_class=without_code(cls, own.data)), code_in(cls))
+        check = WitnessCheck(replace(own, function_class=without_code(cls, own.data)), code)
         yield from check.differences(some, first + start)
 
 

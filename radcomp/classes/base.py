@@ -43,6 +43,8 @@ class FunctionClass(Settings, ABC):
     """The norm of any input that belongs to the class itself, such as a [CLS] token."""
     _is_rowwise: ClassVar[bool] = False
     """Whether it is the same set of functions of one row on every sample, with f₀ = 0."""
+    _tolerance: ClassVar[float] = 0.0
+    """The share of the complexity by which exact values may be off on average. Both limits are widened by it."""
 
     def _check(self, x: Any) -> Array:
         """Check the caller's data against this class.
@@ -69,6 +71,10 @@ class FunctionClass(Settings, ABC):
     def _baseline(self, x: Array) -> Array:
         """The outputs on ``x`` of f₀, the one fixed member that a failed search falls back on."""
         return np.array(0.0)
+
+    def _floor(self, x: Array, radius: float | None = None) -> float:
+        """The least that a supremum less f₀'s correlation can be: on ``x``, or on any data within a ``radius``."""
+        return 0.0
 
     def _output_bounds(self, x: Array) -> Array:
         """Bounds on how far any member's outputs on ``x`` lie from f₀'s; they broadcast to the shape of the signs."""
@@ -167,6 +173,17 @@ class Searchable(FunctionClass):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Restrictable(FunctionClass):
+    """A class whose own method also solves ``Local`` and ``Offset``, which hand it their settings."""
+
+    _r: float = field(default=np.inf, compare=False, kw_only=True)
+    _c: float = field(default=0.0, compare=False, kw_only=True)
+
+    _holds_its_baseline: ClassVar[bool] = True
+    """Whether f₀ is a member. If not, it is 0, and every output has the size ``_largest_output``."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Parametric(Searchable):
     """A class that is exactly the image of a feasible set of weights, and can be climbed by their gradients."""
 
@@ -204,6 +221,10 @@ class Wrapper(Parametric):
     @property
     def _symmetric(self) -> bool:  # type: ignore[override]
         return self.base._symmetric
+
+    @property
+    def _tolerance(self) -> float:  # type: ignore[override]
+        return self.base._tolerance
 
     def _check(self, x: Any) -> Array:
         x = self.base._check(x)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.classes.base import Searchable
+from radcomp.classes.base import Restrictable, Searchable
 from radcomp.core.arrays import Array, ArrayT, namespace
 from radcomp.problem.definition import Forward, Network, Rectifier
 from radcomp.problem.maxima import Batch, Maxima
@@ -29,7 +29,7 @@ def _cuts(column: Array) -> tuple[Array, Array, Array]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stumps(Searchable):
+class Stumps(Searchable, Restrictable):
     """x ↦ ±sign(xⱼ − t) for any feature j and threshold t, the two constants included. Every supremum is exact.
 
     It takes no arguments. The witness has the ``feature`` j, the ``threshold`` t and the ``sign``.
@@ -43,6 +43,7 @@ class Stumps(Searchable):
 
     _kind = "stumps"
     _symmetric = _is_rowwise = True
+    _holds_its_baseline = False
 
     def _forward(self, x: Array) -> Forward:
         return Forward(Network(_outputs), {"x": x.T}, len(x))

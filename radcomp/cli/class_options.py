@@ -118,7 +118,7 @@ def _nest(kind: str, base: str, given: Collection[str]) -> list[str]:
     if "base" not in _names(kind):
         return [kind]
     if not issubclass(KINDS[kind], Headed):
-        return [kind, *_nest(base if kind in ("projection", "local") else "projection", base, given)]
+        return [kind, *_nest(base if kind in ("projection", "local", "offset") else "projection", base, given)]
     control = ["transformer"] if "control" in _names(kind) and "requirements" in given else []
     return [kind, "fnn" if "base" in _names(base) else base, *control]
 

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.classes.base import FunctionClass, Searchable, innermost, with_innermost
-from radcomp.core.arrays import Array, ArrayT, Weights, is_sparse, same_data
+from radcomp.classes.base import FunctionClass, innermost, with_innermost
+from radcomp.core.arrays import Array, is_sparse, same_data
 from radcomp.core.errors import InputError
 from radcomp.data.convert import dense
-from radcomp.problem.definition import Forward, Network, Rectifier
+from radcomp.models.by_outputs import ByOutputs
 from radcomp.problem.maxima import Batch, Maxima
 from radcomp.problem.reductions import Reduction, direct
 
@@ -58,12 +58,8 @@ def _own_copy(x: Any, columns: Columns | None) -> Any:
     return csr_array(x, copy=True)
 
 
-def _outputs(weights: dict[str, ArrayT], inputs: Any, relu: Rectifier[ArrayT]) -> ArrayT:
-    return weights["outputs"]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Learner(Searchable):
+class Learner(ByOutputs):
     """The class that a learning algorithm picks from, probed by fitting it to the signs.
 
     Each value is the correlation of one fitted model, so the result is a lower limit. The witness is its ``outputs``.
@@ -174,12 +170,6 @@ class Learner(Searchable):
         """The outputs of f₀, the model that is fitted to alternating labels."""
         return self._first_fit(x)[0]
 
-    def _member(self, x: Array) -> Weights:
-        return {"outputs": self._baseline(x)}
-
-    def _forward(self, x: Array) -> Forward:
-        return Forward(Network(_outputs, foreign=True), {}, len(x))
-
     def _reductions(self, x: Array) -> list[Reduction]:
         from joblib import Parallel, delayed
 
@@ -193,8 +183,6 @@ class Learner(Searchable):
             return Maxima.certified({"outputs": outputs}, (outputs * batch.signs).sum(1), np.full(len(outputs), np.inf))
 
         return direct("a fit to each draw", run)
-
-    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __repr__(self) -> str:
         is_described = hasattr(self.estimator, "get_params")

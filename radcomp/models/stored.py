@@ -1,4 +1,4 @@
-"""What a result file keeps of a class that holds the user's code: a ``Model`` or a ``Learner``."""
+"""What a result file keeps of a class that holds the user's code: a ``Model``, or one given by its outputs."""
 
 import hashlib
 import types
@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from radcomp.classes.base import FunctionClass, innermost, with_innermost
+from radcomp.classes.base import FunctionClass, Restrictable, innermost, with_innermost
 from radcomp.core.arrays import Array, Weights
 from radcomp.geometry.feasible import Block
 from radcomp.graph.nodes import Graph
+from radcomp.models.by_outputs import ByOutputs, Solved, padded_bound
+from radcomp.models.convex import Convex
 from radcomp.models.learner import Columns, Learner
 from radcomp.models.model import Model
 from radcomp.models.probes.subject import Members
@@ -149,16 +151,12 @@ class StoredModel(FunctionClass):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StoredLearner(FunctionClass):
-    """A learner's description, and the outputs of its f₀."""
+class StoredOutputs(FunctionClass):
+    """The description of a class that is given by its outputs, and those of its f₀."""
 
     name: str
     first_outputs: Array
     fingerprint: str = ""
-    columns: Columns | None = None
-
-    _kind = "learner"
-    _takes_sparse = True
 
     def _baseline(self, x: Array) -> Array:
         return self.first_outputs
@@ -167,7 +165,41 @@ class StoredLearner(FunctionClass):
         return self.name
 
 
-STORED: dict[str, type[FunctionClass]] = {"model": StoredModel, "learner": StoredLearner}
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredLearner(StoredOutputs):
+    columns: Columns | None = None
+
+    _kind = "learner"
+    _takes_sparse = True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredOracle(StoredOutputs):
+    ranges: Array | None = None
+    """How far the outputs can lie from f₀'s, if that is known. Both are for the class with its wrappers."""
+    output_bound: float | None = None
+
+    _kind = "oracle"
+
+    def _output_bounds(self, x: Array) -> Array:
+        return np.array(np.inf) if self.ranges is None else self.ranges
+
+    def _largest_output(self, radius: float, like: Array) -> float:
+        return padded_bound(self.output_bound)
+
+    def comparable(self) -> "StoredOracle":
+        """Without the name of the function, and what a solver found, which varies by machine."""
+        return type(self)("", None, self.fingerprint, None, self.output_bound)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredConvex(StoredOracle, Restrictable):
+    _kind = "convex"
+    _tolerance = Convex._tolerance
+
+
+STORED: dict[str, Any] = {each._kind: each for each in (StoredModel, StoredLearner, StoredOracle, StoredConvex)}
+Code = Model | ByOutputs
 
 
 def _described(block: Block) -> tuple[tuple[Any, ...], float, Array | None]:
@@ -178,25 +210,36 @@ def _described(block: Block) -> tuple[tuple[Any, ...], float, Array | None]:
     return own.ball.described(), own.radius, own.centre
 
 
-def code_in(function_class: FunctionClass) -> Model | Learner | None:
+def code_in(function_class: FunctionClass) -> Code | None:
     """The user's code in the class, or in the one that it wraps."""
     inner = innermost(function_class)
-    return inner if isinstance(inner, Model | Learner) else None
+    return inner if isinstance(inner, Code) else None
 
 
-def confirm(code: Model | Learner | None, weights: Weights, x: Array, *, is_exact: bool) -> None:
+def confirm(code: Code | None, weights: Weights, x: Array, *, is_exact: bool) -> None:
     """Refuse a model that fails its tests at the ``weights`` of a witness."""
     if isinstance(code, Model):
         code._confirm(weights, x, is_exact=is_exact)
 
 
-def without_code(function_class: FunctionClass, x: Array) -> FunctionClass:
-    """The class as a result file keeps it."""
+def solver_in(function_class: Any) -> Solved:
+    """The code in a class, as its wrappers have restricted it."""
+    return getattr(function_class, "_inner", None) or function_class
+
+
+def without_code(function_class: FunctionClass, x: Array, *, with_ranges: bool = False) -> FunctionClass:
+    """The class as a result file keeps it. The ranges of the outputs are costly, and only a file needs them."""
     code = code_in(function_class)
-    if code is None:
-        return function_class
     if isinstance(code, Learner):
         return StoredLearner(repr(code), code._baseline(x), _estimator_fingerprint(code.estimator), code._columns)
+    if isinstance(code, Solved):
+        own = solver_in(function_class)
+        ranges = own._output_bounds(x) if with_ranges else np.array(np.inf)
+        known = ranges if np.isfinite(ranges).all() else None
+        kept = STORED[own._kind](repr(own), own._baseline(x), own._digest(x), known, own._settings()["output_bound"])
+        return with_innermost(function_class, kept)
+    if not isinstance(code, Model):
+        return function_class
     layout, member = code._problem(x).layout, code._member(x)
     described = [_described(block) for block in layout.values()]
     groups = tuple(block.group[0] if block.group else "" for block in layout.values())
@@ -215,7 +258,7 @@ def without_code(function_class: FunctionClass, x: Array) -> FunctionClass:
     return with_innermost(function_class, stored)
 
 
-def with_runnable(function_class: FunctionClass, code: Model | Learner | None) -> FunctionClass:
+def with_runnable(function_class: FunctionClass, code: Code | None) -> FunctionClass:
     """A stored class, whose model can be run if its ``code`` is given."""
     inner = innermost(function_class)
     if isinstance(inner, StoredModel) and isinstance(code, Model):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from radcomp.core.arrays import Array, ArrayT, Weights, is_sparse, namespace, pad_to, round_up
@@ -77,6 +77,8 @@ class Forward:
     """Under "x", the data with its axes reversed; under other keys, any constants of the class."""
     rows: int
     """The number of outputs per target. Those past the real data are padding and get the sign 0."""
+    penalty: float = field(default=0.0, kw_only=True)
+    """A reported value is less by this times the mean square of the outputs. A search does not read it."""
 
     @property
     def fixed(self) -> Weights:

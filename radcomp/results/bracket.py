@@ -109,7 +109,9 @@ class Bracket:
         That correlation has mean 0 over all signs, so leaving it out only removes noise. It is a lower estimate
         unless ``exact``.
         """
-        return max(self.mean if self.exhaustive else float(self._record.draws.excess.mean()), 0.0)
+        return max(
+            self.mean if self.exhaustive else float(self._record.draws.excess.mean()), limits.least(self._record.job)
+        )
 
     @property
     def estimate_stderr(self) -> float:
@@ -219,7 +221,7 @@ class Bracket:
         """Signs that the search or the sampling is unfinished. ``lower`` is valid all the same."""
         found = self._search_diagnostics()
         gaps = self._record.draws.ceilings - self.values
-        if np.isfinite(gaps).all() and gaps.sum() > HIDDEN * self._record.draws.excess.sum():
+        if np.isfinite(gaps).all() and gaps.sum() > HIDDEN * abs(self._record.draws.excess.sum()):
             found.append(
                 f"Rounding hides directions of the data, so the estimate may be too low by up to {gaps.mean():.3g}; "
                 "centre the columns, and bring them to one scale."

@@ -12,7 +12,7 @@ from radcomp.classes.fnn import FNN
 from radcomp.classes.headed import Headed
 from radcomp.classes.hypernetwork import Hypernetwork
 from radcomp.classes.kernel import Kernel
-from radcomp.classes.local import Local
+from radcomp.classes.local import Restricted
 from radcomp.classes.losses import Loss, RankingLoss
 from radcomp.classes.projection import Projection
 from radcomp.classes.stumps import Stumps
@@ -20,9 +20,10 @@ from radcomp.classes.transformer import Transformer
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.document import Fact
 from radcomp.core.errors import a_few
+from radcomp.models.by_outputs import ByOutputs
 from radcomp.models.learner import Learner
 from radcomp.models.model import Model
-from radcomp.models.stored import StoredLearner, StoredModel
+from radcomp.models.stored import StoredLearner, StoredModel, StoredOutputs
 from radcomp.problem.plan import Plan
 
 NO_RULE = "The model's graph gives no upper bound, as a free parameter reaches {}."
@@ -30,6 +31,10 @@ REFITTED = (
     "Each value is that of one fitted model, so this is a lower limit for the class that the estimator picks from. "
     "A fit that does not seek the best correlation can fall far below the supremum."
 )
+SOLVED = {
+    "convex": "Exact means to within a millionth of the complexity. Both limits allow for that.",
+    "oracle": "The values are exact, and the upper end holds, if your maximiser is exact.",
+}
 IDLE = "These free parameters reach no output, and are not counted: {}."
 BLIND = (
     "The gradient does not show how the outputs depend on {}, so the search also regressed and annealed. That is weak "
@@ -77,7 +82,7 @@ def facts(cls: FunctionClass, x: Array) -> list[Fact]:
             return _headed_facts(cls, x)
         case Loss():
             return _loss_facts(cls, x)
-        case Projection() | Local():
+        case Projection() | Restricted():
             return facts(cls.base, x)
         case Finite():
             return [Fact("functions", x.shape[1], "one for each column")]
@@ -88,7 +93,7 @@ def facts(cls: FunctionClass, x: Array) -> list[Fact]:
             count = sum(math.prod(b.shape) for path, b in cls._layout.items() if b.radius and path not in cls._idle(x))
             free = Fact("parameters", count, "that may move")
             return [free] if x.dtype.names else [Fact("R", cls.radius(x), "largest norm of an example"), free]
-        case StoredModel() | StoredLearner() | Learner() | Stumps():
+        case StoredModel() | StoredOutputs() | ByOutputs() | Stumps():
             return []
     return [_radius(cls, x)]
 
@@ -107,6 +112,8 @@ def depth_notes(plan: Plan | None) -> list[str]:
 
 def notes(cls: FunctionClass, x: Array) -> list[str]:
     """Sentences on what can and cannot change the result."""
+    if (kind := innermost(cls)._kind) in SOLVED:
+        return [SOLVED[kind]]
     match cls:
         case FNN() if cls._ends_in_one_neuron:
             which = "Width" if cls.depth == 1 else "The width of the last hidden layer"

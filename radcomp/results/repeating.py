@@ -44,7 +44,7 @@ def _class_of(stored: HashOnly, data: Any, model: FunctionClass | None, labels: 
     arrays: dict[str, Array] = {}
     if labels is not None:
         arrays = {name: as_labels(labels) for name in stored.outline.digests if name.endswith("/labels")}
-    if code is not None:
+    if code is not None and code._is_black_box:
         classes.encode(without_code(code, code._check(data)), arrays, "class" + "/base" * (len(nest) - 1))
     missing = dict.fromkeys(
         name.rstrip("/0123456789").rpartition("/")[2] for name in stored.outline.digests.keys() - arrays

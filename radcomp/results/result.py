@@ -135,7 +135,7 @@ def load(path: results.Location, *, data: Any = None, model: FunctionClass | Non
         path: The file.
         data: The data, for a file that holds only its hash. If it has no witnesses, all its draws are solved again.
             For a result under a ``Distribution``, that distribution, with which the result can be extended.
-        model: The ``Model`` or ``Learner`` that was measured. With it the result can be extended, and gives
+        model: The class that was measured, if it holds code. With it the result can be extended, and gives
             witnesses as pytrees; without, it gives their leaves by path. A hash-only file needs it, and any
             class that has labels or other arrays.
 

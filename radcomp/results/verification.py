@@ -14,7 +14,7 @@ from radcomp.checker.witnesses import ROUNDING, WitnessCheck, are_draws_of, clos
 from radcomp.classes.base import FunctionClass, innermost, with_innermost
 from radcomp.core.document import Alert, Displayed, Document
 from radcomp.core.errors import InputError
-from radcomp.models.stored import STORED, StoredLearner, StoredModel, confirm, with_runnable
+from radcomp.models.stored import STORED, StoredLearner, StoredModel, StoredOracle, confirm, with_runnable
 from radcomp.problem.witness import take
 from radcomp.results import repeating
 from radcomp.results.result import Estimate
@@ -36,6 +36,10 @@ NEEDS_CODE = (
 NEEDS_SAMPLES = (
     "Unchecked: the witnesses, on which the limits rest. The file holds only the first sample and no code: call "
     "rc.verify(file, data=distribution), with model= if the class is your own."
+)
+NOT_SOLVED_AGAIN = (
+    "Unchecked: that the stored outputs are those of the best members, on which the limits rest. That needs the "
+    "class's code: add --model FILE.py:NAME, or call rc.verify(file, model=...)."
 )
 NOT_REFITTED = (
     "Unchecked: that the stored outputs are those of models which the estimator gave; the file holds no fitted model. "
@@ -147,6 +151,8 @@ def _claims_taken(job: Job) -> Iterator[str]:
 def _unchecked(inner: FunctionClass, *, has_code: bool) -> tuple[str, ...]:
     if isinstance(inner, StoredLearner):
         return (NOT_REFITTED,)
+    if isinstance(inner, StoredOracle) and not has_code:
+        return (NOT_SOLVED_AGAIN,)
     return NEEDS_CODE if isinstance(inner, StoredModel) and not has_code else ()
 
 
@@ -239,7 +245,7 @@ def verify(path: Location, *, data: Any = None, model: FunctionClass | None = No
         path: A file that ``Estimate.save`` or ``out=`` wrote, in this release or an earlier one.
         data: The data, for a file that holds only its hash. The few draws that it keeps are then solved again.
             For a result under a ``Distribution``, that distribution.
-        model: The ``Model`` that was measured, as a file holds no code. For a hash-only file, also a ``Learner``
+        model: The ``Model``, ``Convex`` or ``Oracle`` that was measured, as a file holds no code. For a hash-only file, also a ``Learner``
             or any class that has labels or other arrays.
 
     Returns:

@@ -44,6 +44,17 @@ def _linear_floor(net: FunctionClass) -> float:
     return net._scale / 2 if isinstance(net, FNN) and net._plain else 0.0
 
 
+def least(job: Job) -> float:
+    """The least that an excess can be, and so the complexity: 0, except for an offset whose f₀ is not 0."""
+    return job.function_class._floor(job.data, job.sample.radius if job.distribution else None)
+
+
+def _widened(job: Job, limit: float, side: int) -> float:
+    """A lower (−1) or an upper (1) limit, which now allows for the tolerance of the class's exact values."""
+    tolerance = job.function_class._tolerance
+    return limit + side * tolerance * (limit - 2 * least(job)) if tolerance and math.isfinite(limit) else limit
+
+
 def _betting(record: Record, *, closed: bool) -> float:
     """The mean of an enumeration, or a betting limit with a linear control variate where the class has one.
 
@@ -53,12 +64,14 @@ def _betting(record: Record, *, closed: bool) -> float:
     mean = float(draws.values.mean())
     delta = 1 - job.confidence
     noise = ROUNDING * float(np.abs(draws.baselines).max())
+    if (start := least(job)) == -math.inf:
+        return start
     if job.source == "enumerated":
-        return mean if mean > CLEAR_OF_NOISE * noise else max(mean - noise, 0.0)
-    excess = np.maximum(draws.excess - noise, 0)
+        return _widened(job, mean if mean > CLEAR_OF_NOISE * noise else max(mean - noise, start), -1)
+    excess = np.maximum(draws.excess - start - noise, 0)
     floor = _linear_floor(job.function_class)
     if not floor or job.gaussian or job.distribution:
-        return lower_limit(excess, delta)
+        return _widened(job, start + lower_limit(excess, delta), -1)
     x = np.asarray(np.linalg.qr(job.data.T, "r")).T if is_wide(job.data) else job.data
     rest = np.maximum(excess - floor * _sum_norms(job, x, len(draws), fresh=False), 0)
     if closed and (known := job.sample.spectrum.close_mean()) is not None:
@@ -100,7 +113,7 @@ def _by_range(job: Job, ceilings: Array, delta: float) -> float:
     """For a class that may change with its sample: a lower limit on how far the suprema stay below their largest."""
     if job.gaussian or not math.isfinite(largest := _largest_output(job)):
         return math.inf
-    return max(largest - lower_limit(np.maximum(largest - ceilings, 0), delta), 0.0)
+    return max(largest - lower_limit(np.maximum(largest - ceilings, 0), delta), least(job))
 
 
 def by_ceilings(record: Record, delta: float, *, running: bool = True) -> float:
@@ -108,19 +121,23 @@ def by_ceilings(record: Record, delta: float, *, running: bool = True) -> float:
 
     Where the number of draws was not fixed, it is a ``running`` limit, or else a union over all such numbers.
     """
+    return _widened(record.job, _by_ceilings(record, delta, running), 1)
+
+
+def _by_ceilings(record: Record, delta: float, running: bool) -> float:
     job, draws = record.job, record.draws
     if not np.isfinite(draws.ceilings).all():
         return math.inf
     if job.source == "enumerated":
-        return max(float(draws.ceilings.mean()), 0.0)
+        return max(float(draws.ceilings.mean()), least(job))
     if job.distribution and not job.function_class._is_rowwise:
         return _by_range(job, draws.ceilings, delta)
     if not math.isfinite(spread := _spread(job)):
         return math.inf
     excess = draws.ceilings - draws.baselines
     if running and not record.fixed:
-        return max(running_upper_limit(excess, spread, delta, record.first or OPEN_ENDED), 0.0)
-    return max(float(excess.mean()), 0.0) + upper_margin(spread, len(draws), delta, fixed=record.fixed)
+        return max(running_upper_limit(excess, spread, delta, record.first or OPEN_ENDED), least(job))
+    return max(float(excess.mean()), least(job)) + upper_margin(spread, len(draws), delta, fixed=record.fixed)
 
 
 def _with_simulation(record: Record, *, running: bool, rounds: bool = False) -> float:
@@ -169,6 +186,6 @@ def built_in_bounds(job: Job) -> Bounds:
 def meets_rtol(record: Record) -> bool:
     """Whether the lower limit is within ``rtol`` of the estimate. An estimate of 0 may be chance, unless proved."""
     estimate = float(record.draws.excess.mean())
-    if estimate > 0:
-        return estimate - lower(record) <= (record.job.rtol or math.inf) * estimate
+    if estimate > 0 or least(record.job):
+        return estimate - lower(record) <= (record.job.rtol or math.inf) * abs(estimate)
     return upper_end(record, built_in_bounds(record.job)) == 0

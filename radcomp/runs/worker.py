@@ -47,7 +47,8 @@ class Worker:
         self.factors, self.unit, self.lift = scaled.factors, scaled.unit, scaled.lift
         self.shape = scaled.function_class._sign_shape(scaled.x)
         self.baseline = function_class._baseline(x)
-        offset = np.abs(self.baseline).max()
+        self.floor = function_class._floor(x)
+        offset = 0 if function_class._tolerance else np.abs(self.baseline).max()  # a tolerance covers the rounding
         self.resolvable = offset == 0 or not 0 < np.max(function_class._output_bounds(x)) < RESOLUTION * offset
         self.member = function_class._member(x)
         self.prepared = choose_solver(job.solver, job.effort)._prepare(scaled.function_class, scaled.x, job.checking)
@@ -80,8 +81,8 @@ class Worker:
         baselines = np.zeros(len(signs))
         if np.any(self.baseline):
             baselines = (signs * self.baseline).reshape(len(signs), -1).mean(1)
-        failed = ~finite | (values < baselines)
-        values = np.where(failed, baselines, values)
+        failed = ~finite | (values < baselines + self.floor)
+        values = np.where(failed, baselines + self.floor, values)
         for name, array in weights.items():
             array[failed] = self.member.get(name, 0)
 

@@ -12,7 +12,7 @@ import radcomp.classes
 from radcomp.classes.base import MARK, FunctionClass, Origin, innermost, with_innermost
 from radcomp.core.arrays import Array
 from radcomp.core.errors import InputError
-from radcomp.models.stored import STORED, StoredModel
+from radcomp.models.stored import STORED, StoredModel, StoredOracle
 
 
 def _built_in() -> dict[str, type[FunctionClass]]:
@@ -75,7 +75,8 @@ def decode(described: dict[str, Any], arrays: dict[str, Array]) -> FunctionClass
 def comparable(function_class: FunctionClass) -> FunctionClass:
     """A stored class, less what varies between machines and releases."""
     inner = innermost(function_class)
-    return with_innermost(function_class, inner.comparable()) if isinstance(inner, StoredModel) else function_class
+    varies = isinstance(inner, StoredModel | StoredOracle)
+    return with_innermost(function_class, inner.comparable()) if varies else function_class  # type: ignore[attr-defined]
 
 
 def same(a: FunctionClass, b: FunctionClass) -> bool:

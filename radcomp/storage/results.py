@@ -12,14 +12,13 @@ import numpy as np
 
 from radcomp import __version__
 from radcomp.bounds import Bound
-from radcomp.classes.base import FunctionClass, innermost
+from radcomp.classes.base import FunctionClass, innermost, with_innermost
 from radcomp.core.arrays import Array, held_in, is_sparse, same_data
 from radcomp.core.errors import InputError, check_count
 from radcomp.data.convert import as_signs, frozen
 from radcomp.data.distribution import Distribution, not_stored
 from radcomp.models.learner import Learner
-from radcomp.models.model import Model
-from radcomp.models.stored import StoredLearner, code_in, without_code
+from radcomp.models.stored import Code, StoredLearner, StoredOracle, code_in, without_code
 from radcomp.problem.plan import Plan
 from radcomp.runs.job import Job
 from radcomp.runs.record import Draws, Record
@@ -106,7 +105,8 @@ def encode_job(job: Job, arrays: dict[str, Array]) -> dict[str, Any]:
     """The header entries that say what was estimated. The arrays they need, the data apart, go into ``arrays``."""
     if job.given is not None:
         arrays["signs"] = job.given
-    return {"class": classes.encode(without_code(job.function_class, job.data), arrays)} | describe_job(job)
+    stored = without_code(job.function_class, job.data, with_ranges=job.source != "enumerated" and not job.distribution)
+    return {"class": classes.encode(stored, arrays)} | describe_job(job)
 
 
 def job_in(header: dict[str, Any], function_class: FunctionClass, x: Any) -> Job:
@@ -282,12 +282,15 @@ def read(path: Location, form: schema.Format = schema.EXPECTED) -> Stored:
         return decode(path, stored, arrays)
 
 
-def code_of(job: Job, model: Any) -> Model | Learner | None:
+def code_of(job: Job, model: Any) -> Code | None:
     """The code in ``model``, which may be wrapped, if it fits what the file keeps of it."""
     code = code_in(model)
     if code is None:
-        raise InputError(f"model is a {type(model).__name__}; give the rc.Model that was measured.")
+        raise InputError(f"model is a {type(model).__name__}; give the class that was measured.")
     stored = innermost(job.function_class)
     if isinstance(code, Learner) and isinstance(stored, StoredLearner):
         code = replace(code, _columns=stored.columns)
-    return code if classes.same(without_code(code, job.data), stored) else None
+    if code._kind != stored._kind:
+        return None
+    whole = with_innermost(job.function_class, code) if isinstance(stored, StoredOracle) else code
+    return code if classes.same(innermost(without_code(whole, job.data)), stored) else None

@@ -22,8 +22,12 @@ CPU_NUMBERS, DEVICE_NUMBERS = 2**20, 2**26
 MOST_DRAWS_AT_ONCE = 1024
 
 
-def _means(network: Network, weights: dict[str, ArrayT], inputs: dict[str, ArrayT], signs: ArrayT) -> ArrayT:
-    return (network(multiplied(weights), inputs) * signs).reshape(len(signs), -1).mean(1)
+def _terms(outputs: ArrayT, signs: ArrayT, penalty: float | None) -> ArrayT:
+    return outputs * (signs if penalty is None else signs - penalty * outputs)
+
+
+def _means(network: Network, weights: dict[str, ArrayT], inputs: Any, signs: ArrayT, penalty: float | None) -> ArrayT:
+    return _terms(network(multiplied(weights), inputs), signs, penalty).reshape(len(signs), -1).mean(1)
 
 
 _compiled_means = jax.jit(_means, static_argnums=0)
@@ -34,6 +38,7 @@ class Evaluator:
 
     def __init__(self, forward: Forward, on_device: bool | None = None) -> None:
         self.network, self.inputs, self.fixed = forward.network, forward.inputs, forward.fixed
+        self.penalty = forward.penalty or None
         self.on_device = has_run_jax() and not (on_cpu() or forward.stays_on_host) if on_device is None else on_device
         by_rows = forward.splits_by_rows and not self.on_device
         self.rows = min(BLOCK, forward.rows) if by_rows else forward.rows
@@ -46,13 +51,13 @@ class Evaluator:
         """A block of rows at a time, where that is possible, so that all the draws find it in the cache."""
         n = signs.shape[1]
         if n <= self.rows:
-            return _means(self.network, weights, self.inputs, signs)
+            return _means(self.network, weights, self.inputs, signs, self.penalty)
         total = np.zeros(len(signs))
         for start in range(0, n, self.rows):
             rows = slice(start, start + self.rows)
             inputs = self.inputs | {"x": self.inputs["x"][..., rows]}
             block = signs[:, rows]
-            total += _means(self.network, weights, inputs, block) * block.shape[1]
+            total += _means(self.network, weights, inputs, block, self.penalty) * block.shape[1]
         return total / n
 
     def _part(self, weights: Weights, signs: Array, step: int) -> Array:
@@ -61,7 +66,7 @@ class Evaluator:
             return self._on_host(weights, signs)
         weights, padded = jax.tree.map(lambda a: filled(a, (step, *a.shape[1:])), (weights, signs))
         with enable_x64():
-            return np.asarray(_compiled_means(self.network, weights, self.inputs, padded))[: len(signs)]
+            return np.asarray(_compiled_means(self.network, weights, self.inputs, padded, self.penalty))[: len(signs)]
 
     def __call__(self, weights: Weights, signs: Array) -> Array:
         widest = max(min(array.shape[-2:]) if array.ndim > 2 else 1 for array in weights.values())
@@ -73,9 +78,12 @@ class Evaluator:
 
 
 @partial(jax.jit, static_argnums=0)
-def _gradient(network: Network, weights: JaxWeights, constants: JaxWeights, inputs: Any, signs: jax.Array) -> jax.Array:
+def _gradient(
+    network: Network, weights: JaxWeights, constants: JaxWeights, inputs: Any, signs: jax.Array, penalty: float | None
+) -> jax.Array:
     def correlation(x: jax.Array) -> jax.Array:
-        return jnp.mean(signs * jax.vmap(lambda draw: network(constants | draw, {**inputs, "x": x}))(weights))
+        outputs = jax.vmap(lambda draw: network(constants | draw, {**inputs, "x": x}))(weights)
+        return jnp.mean(_terms(outputs, signs, penalty))
 
     return jax.grad(correlation)(inputs["x"])
 
@@ -88,6 +96,6 @@ def point_gradient(forward: Forward, weights: Weights, signs: Array) -> Array:
     check_not_forked()
     with enable_x64(True):  # the weights have the caller's scale, which float32 may not hold
         inputs = jax.tree.map(lambda a: a.traced(reads_data=True) if isinstance(a, Frozen) else a, forward.inputs)
-        arguments = (multiplied(weights), forward.fixed, inputs, signs.astype(float))
+        arguments = (multiplied(weights), forward.fixed, inputs, signs.astype(float), forward.penalty or None)
         gradient = np.asarray(_gradient(forward.network, *arguments))
     return np.where(np.isfinite(gradient), gradient, 0).T

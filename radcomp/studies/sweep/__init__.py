@@ -96,7 +96,7 @@ def _warnings(settings: dict[str, Any], est: Estimate) -> list[str]:
 def _notes(swept: list[str], classes: list[FunctionClass], last: Estimate) -> list[str]:
     """What these settings can and cannot change."""
     notes = []
-    if {"c", "targets"} & set(swept):
+    if "targets" in swept or ("c" in swept and "c" not in last.function_class._settings()):
         couplings = dict.fromkeys(part.heads for cls in classes for part in parts(cls) if isinstance(part, Projection))
         notes += [*(HELD_FIXED[coupling] for coupling in couplings), NO_TRANSFER]
     if {"width", "widths", "depth"} & set(swept):
@@ -215,7 +215,9 @@ def sweep(
     }
     local = est.function_class
     if swept == ["r"] and isinstance(local, Local) and is_one_curve(cases.classes, [point["r"] for point in points]):
-        frame.attrs["fixed_point"] = fixed_point(frame, star_shaped=is_star_shaped(local.base, est._record.job.data))
+        frame.attrs["fixed_point"] = fixed_point(
+            frame, star_shaped=is_star_shaped(local._inner or local.base, est._record.job.data)
+        )
     if out is not None:
         write(Path(out), as_files(frame))
     return frame

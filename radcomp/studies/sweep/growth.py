@@ -90,6 +90,8 @@ def is_star_shaped(base: FunctionClass, x: Array) -> bool:
     """Whether t·f is known to be a member for each member f and t in [0, 1], so that ψ(r)/√r never rises."""
     if isinstance(base, Projection):
         return is_star_shaped(base.base, x)
+    if base._kind == "convex":
+        return not base._baseline(x).any()
     if isinstance(base, Model):
         return base._affine(x) is not None and not base._baseline(x).any()
     return base._has_head

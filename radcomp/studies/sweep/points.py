@@ -64,7 +64,7 @@ def _change(function_class: FunctionClass, name: str, value: Any) -> FunctionCla
 
 
 def _varied(function_class: FunctionClass, name: str, value: Any) -> FunctionClass:
-    name = "targets" if name == "c" else name
+    name = "targets" if name == "c" and "c" not in function_class._settings() else name
     if name == "targets" and isinstance(function_class, Headed):
         return Projection(function_class, value)
     if name == "targets" and isinstance(function_class, Loss):
