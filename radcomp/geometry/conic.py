@@ -33,6 +33,19 @@ def _listed(cp: Any, given: Any) -> list[Any]:
     return listed
 
 
+def _without_slacks(matrix: Any, n: int, inequalities: range) -> Any:
+    """CVXPY writes |e| ≤ d as ±e ≤ t ≤ d. Each such t is set to its d, which halves the work."""
+    a, b = matrix[:, :-1].tocoo(), matrix[:, [-1]].toarray()[:, 0]
+    rows, columns = a.coords
+    holds_down = (a.data > 0) | (rows < inequalities.start) | (rows >= inequalities.stop)
+    is_alone = (np.bincount(rows)[rows] == 1) & (np.bincount(columns, holds_down)[columns] == 1)
+    tops = is_alone & (a.data > 0) & (rows >= inequalities.start) & (rows < inequalities.stop) & (columns >= n)
+    fixed, is_kept = np.zeros(a.shape[1]), np.ones(a.shape[1], bool)
+    fixed[columns[tops]], is_kept[columns[tops]] = b[rows[tops]] / a.data[tops], False
+    matrix = sparse.hstack([a.tocsc()[:, is_kept], sparse.csc_array((b - a @ fixed)[:, None])], "csr")
+    return matrix[np.setdiff1d(np.arange(len(b)), rows[tops])]
+
+
 def _factors(kind: str, size: int) -> Array:
     """Scaling keeps a cone if each row's factor is the geometric mean of two free ones. These are their numbers."""
     if kind == "psd":
@@ -68,12 +81,15 @@ class Conic:
         f = cp.Variable(n, name="f")
         with refusing((Exception,), "constraints(f, x) failed", "make it return CVXPY constraints on the outputs f"):
             listed = _listed(cp, constraints(f, np.array(x))) + ([cp.SOC(np.sqrt(n * r), f)] if r < np.inf else [])
-            problem = cp.Problem(cp.Maximize(np.arange(n, 0, -1) @ f), [*listed, cp.Variable() == 0])
+            listed.append(cp.Variable() == 0)  # so that there is a linear block
+            problem = cp.Problem(cp.Maximize(np.arange(n, 0, -1) @ f), listed)
             data = problem.get_problem_data(cp.CLARABEL)[0]
         columns, dims = np.argsort(data["c"], kind="stable"), data["dims"]  # the objective marks the outputs
         matrix = sparse.hstack([sparse.csc_array(data["A"])[:, columns], sparse.csc_array(data["b"][:, None])])
         if not np.isfinite(matrix.data).all():
             raise InputError("the constraints hold NaN or infinity; leave those entries out.")
+        matrix = _without_slacks(matrix.tocsc(), n, range(dims.zero, dims.zero + dims.nonneg))
+        dims.nonneg -= len(data["b"]) - matrix.shape[0]
         others = [3] * (dims.exp + len(dims.p3d)) + [len(powers) + 1 for powers in dims.pnd]
         sizes = {"linear": [dims.zero + dims.nonneg], "soc": dims.soc, "psd": dims.psd, "other": others}
         blocks = tuple((kind, int(size)) for kind in sizes for size in sizes[kind])
@@ -87,6 +103,17 @@ class Conic:
         own, beside = np.ones(matrix.shape[0]), np.zeros(matrix.shape[0])
         own[firsts], own[firsts + 1], beside[firsts] = factor, -factor, factor
         return sparse.csr_array(sparse.diags_array([own, beside[:-1], beside[:-1]], offsets=[0, 1, -1]) @ matrix)
+
+    def repaired(self, values: Array, slacks: Array) -> Array:
+        """A point of the cones near these ``values`` of b − Az. The solver's ``slacks`` are one, but can drift away."""
+        near, start = slacks.copy(), self.blocks[0][1]
+        near[self.equalities : start] = np.maximum(values[self.equalities : start], 0)
+        if sizes := [size for kind, size in self.blocks if kind == "soc"]:
+            own, firsts = values[start : start + sum(sizes)].copy(), np.cumsum([0, *sizes[:-1]])
+            heads, own[firsts] = own[firsts], 0
+            own[firsts] = np.maximum(heads, np.sqrt(np.add.reduceat(own**2, firsts)))
+            near[start : start + len(own)] = own
+        return near
 
     def digest(self) -> str:
         """Of the numbers to 12 digits, as their last digits differ between machines."""

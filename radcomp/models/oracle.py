@@ -45,8 +45,8 @@ class Answers:
             rounding = SLACK * np.abs(pool[1] - centre).max(0) + 1e-12 * np.abs(centre)
             if (lead > np.abs(asked) @ rounding).any():
                 raise InputError(
-                    f"best is no maximiser: on one draw, its answer to other signs earns {lead.max() / len(centre):.3g} "
-                    "more than its own. Make it maximise signs @ outputs, or use rc.Learner for a heuristic."
+                    f"best is no maximiser: on one draw, its answer to other signs earns "
+                    f"{lead.max() / len(centre):.3g} more than its own. Make it maximise signs @ outputs."
                 )
         room = max(min(RIVALS, RIVAL_NUMBERS // len(self.x)), 4 * PROBES)
         self.rivals = pool if pool.shape[1] <= room else np.hstack([pool[:, : room // 2], pool[:, -room // 2 :]])

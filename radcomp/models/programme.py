@@ -59,9 +59,12 @@ class Programme:
         self._move(zero := np.zeros(self.form.matrix.shape[1] - 1), None)
         rng, failures, n = np.random.default_rng(0), [], self.n
         direction = rng.choice([-1, 1], n) * rng.uniform(0.5, 1.5, n)
+        alone: list[Array] = []  # a point, unless a closer look shows more
         for _ in range(ZOOMS):
             both = [self._solution(side * direction, self.c, is_careful=True) for side in (1, -1)]
             if failed := [each.status for each in both if "Infeasible" in each.status or np.isnan(each.gap)]:
+                if alone:
+                    return alone
                 failures += failed
                 self._move(zero, self.unit * ZOOM)
                 continue
@@ -72,6 +75,7 @@ class Programme:
                 return [first, second]
             if width <= ROUNDING * size and self.unit <= 10 * size / ZOOM:
                 return [first]
+            alone = [first] if width <= ACCURACY * size else []
             origin = (both[0].point + both[1].point) / 2 if size > 4 * width else zero
             if width > FITS * self.unit:
                 failures.append("DualInfeasible")
@@ -101,10 +105,11 @@ class Programme:
             self.solvers[key] = self._solver(squares, self.a, self.b, self.form.cones, is_careful=is_careful)
         self.solvers[key].update(q=q)
         found = self.solvers[key].solve()
-        y, slacks, duals = np.array(found.x), np.array(found.s), np.array(found.z)
+        y, duals = np.array(found.x), np.array(found.z)
         with np.errstate(all="ignore"):
-            broken, slope = self.b - self.a @ y - slacks, squares * y + q + self.a.T @ duals
-            gap = max(duals @ (slacks + broken), 0) + np.abs(slope) @ (2 + 2 * np.abs(y))
+            values, slope = self.b - self.a @ y, squares * y + q + self.a.T @ duals
+            broken = values - self.form.repaired(values, np.array(found.s))
+            gap = max(duals @ values, 0) + np.abs(slope) @ (2 + 2 * np.abs(y))
             error = np.abs(duals) @ np.abs(broken) if np.abs(broken).max() <= 1e-6 * (1 + np.abs(y).max()) else np.inf
             point = self.origin + self.units * y
         return Solution(point, gap * size * self.unit, error * size * self.unit, str(found.status))

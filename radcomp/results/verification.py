@@ -245,8 +245,8 @@ def verify(path: Location, *, data: Any = None, model: FunctionClass | None = No
         path: A file that ``Estimate.save`` or ``out=`` wrote, in this release or an earlier one.
         data: The data, for a file that holds only its hash. The few draws that it keeps are then solved again.
             For a result under a ``Distribution``, that distribution.
-        model: The ``Model``, ``Convex`` or ``Oracle`` that was measured, as a file holds no code. For a hash-only file, also a ``Learner``
-            or any class that has labels or other arrays.
+        model: The ``Model``, ``Convex`` or ``Oracle`` that was measured, as a file holds no code. For a hash-only
+            file, also a ``Learner`` or any class that has labels or other arrays.
 
     Returns:
         An outcome that is true only if ``verified``, and that lists what differs or went unchecked.

@@ -9,13 +9,14 @@ from pathlib import Path
 import radcomp as rc
 
 CLOSED_FORMS = """
-import numpy as np, pytest, scipy.sparse
+import sys, numpy as np, pytest, scipy.sparse
 import radcomp as rc
 from radcomp.cli import main
 
 x, labels = rc.digits()[0][:40] / 128, rc.digits()[1][:40, :3]
 linear, kernel = rc.Linear(), rc.Kernel()
 classes = [linear, kernel, rc.Finite(), rc.Stumps(), rc.Local(linear, 0.01), rc.Local(kernel, 0.01)]
+classes += [rc.Offset(base, 2.0) for base in (linear, kernel, rc.Stumps())]
 classes += [rc.Projection(base, 3, heads) for base in (linear, kernel) for heads in ("separate", "joint")]
 classes += [rc.Embedding(linear), rc.HammingLoss(linear, labels, "hinge")]
 for i, each in enumerate(classes):
@@ -25,6 +26,11 @@ rc.estimate(linear, scipy.sparse.csr_array(x), absolute=True, rtol=0.2)
 rc.estimate(linear, x[:8], exhaustive=True)
 rc.sweep(linear, x, {"n": [10, 20]}, draws=8)
 rc.upper_bounds(rc.FNN((4, 4)), x)
+cube = rc.Convex(lambda f, x: [f >= 0, f <= 1])
+assert "cvxpy" not in sys.modules
+for each in (rc.Local(cube, 0.1), rc.Oracle(lambda signs, x: signs)):
+    rc.estimate(each, x, draws=2).save("own.npz")
+    assert rc.verify("own.npz", model=each)
 for line in ("estimate digits --class linear --draws 4096 --out r.npz", "verify r.npz", "bound digits --class fnn"):
     with pytest.raises(SystemExit, match="0"):
         main(line.split())
