@@ -46,7 +46,7 @@ class Restricted(Wrapper):
 
     def _restrict(self, inner: Any = None, **settings: float) -> None:
         if isinstance(inner := inner or self.base, Restrictable):
-            self._set(_inner=replace(inner, **settings))  # type: ignore[arg-type]
+            self._set(_inner=replace(inner, **settings))
         elif not (self._is_hilbert_ball or _has_weights(self.base)):
             raise InputError(
                 f"base is {self.base!r}, whose method cannot heed the mean square of the outputs; give a Convex, "
@@ -59,7 +59,7 @@ class Restricted(Wrapper):
         return isinstance(self.base, Kernel) or (isinstance(self.base, Linear) and self.base.p == 2)
 
     def _check(self, x: Any) -> Array:
-        x = (self._inner or super())._check(x)
+        x = self._inner._check(x) if self._inner else super()._check(x)
         if isinstance(self.base, Kernel):
             self.base._check_room_for_spectrum(x)
         return x

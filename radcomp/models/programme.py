@@ -22,6 +22,8 @@ INWARD = 1e-8
 ROUNDING = 1e-13
 ZOOMS, ZOOM, FITS = 8, 1e6, 30
 """The unit is changed at most so often, by at most this factor, until it is within that factor of the set's width."""
+FAINT = (1e-14, 1e-7)
+"""A singular value between these shares of the largest is more than rounding, and too little for the solver."""
 LOOSE = 1.25
 """A box serves for the ranges if it is within this factor of the true ones on a few rows."""
 FAILED = "the solver failed on these constraints ({}); remove redundant ones, and those that barely meet."
@@ -48,10 +50,31 @@ class Programme:
         self.form, self.n, self.c, self.tolerance = form, form.n, c, tolerance
         self.probes = self._settled()
         self.is_point = not self.probes[1:]
+        self._measure_faint_directions()
+
+    def _measure_faint_directions(self) -> None:
+        """A solver misses what variables could do by growing vastly, as the weights of collinear features can."""
+        rows = self.a[np.unique(self.a[:, : self.n].indices)]
+        dense = self.n + np.flatnonzero(np.diff(rows.indptr)[self.n :] >= self.n / 2)
+        _, lengths, directions = np.linalg.svd(rows[:, dense].toarray(), full_matrices=False)
+        faint = directions[(lengths < FAINT[1] * lengths[:1]) & (lengths > FAINT[0] * lengths[:1])]
+        q = np.zeros(len(self.units))
+        q[dense] = np.random.default_rng(0).normal(size=len(faint)) @ faint
+        for side in (1, -1) if len(faint) else ():
+            solver = self._solver(0 * q, self.a, self.b, self.form.cones, is_careful=True)
+            solver.update(q=side * q)
+            found = solver.solve()
+            self.reach[dense] = np.maximum(self.reach[dense], np.linalg.norm(np.array(found.x)[dense]))
+            if "Solved" not in str(found.status) or self.reach.max() > ZOOM:
+                raise InputError(
+                    "some combination of your variables has almost no effect, yet may grow vastly, which no solver can "
+                    "follow; bound its norm, or multiply by orthonormal features or by a root of a Gram matrix."
+                )
 
     def _move(self, origin: Array, unit: float | None) -> None:
         self.matrix, self.units = self.form.scaled(origin, unit)
         self.a, self.b = self.matrix[:, :-1].tocsc(), self.matrix[:, [-1]].toarray()[:, 0]
+        self.reach = np.ones(len(self.units))
         self.origin, self.unit, self.solvers = origin, self.units[0], dict[Any, Any]()
 
     def _settled(self) -> list[Array]:
@@ -109,7 +132,7 @@ class Programme:
         with np.errstate(all="ignore"):
             values, slope = self.b - self.a @ y, squares * y + q + self.a.T @ duals
             broken = values - self.form.repaired(values, np.array(found.s))
-            gap = max(duals @ values, 0) + np.abs(slope) @ (2 + 2 * np.abs(y))
+            gap = max(duals @ values, 0) + np.abs(slope) @ (2 * self.reach + 2 * np.abs(y))
             error = np.abs(duals) @ np.abs(broken) if np.abs(broken).max() <= 1e-6 * (1 + np.abs(y).max()) else np.inf
             point = self.origin + self.units * y
         return Solution(point, gap * size * self.unit, error * size * self.unit, str(found.status))
@@ -155,7 +178,7 @@ class Programme:
         """The mean gain is at least this, less f₀'s penalty: by Khintchine's inequality on the way to a probe."""
         steps = 0.5 ** np.arange(24)[:, None, None] * (self.probes - self.member)
         gains = np.linalg.norm(steps, axis=-1) / np.sqrt(2) + self._gain(np.zeros(self.n), steps)
-        return max(gains.max() / 2, 0) + self.c * self.member @ self.member
+        return float(max(gains.max() / 2, 0) + self.c * self.member @ self.member)
 
     def _best(self, signs: Array) -> tuple[Array, float]:
         tried = []

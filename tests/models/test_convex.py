@@ -66,6 +66,13 @@ def test_the_ranges_come_from_a_box_or_else_from_solving():
         assert (shares < 1.01).all()
 
 
+def test_ceilings_cover_what_large_weights_on_collinear_features_can_earn():
+    x, w = X @ [[1, 1], [0, 1e-8]], cp.Variable(2)
+    own = rc.estimate(rc.Convex(lambda f, x: [f == x @ w, cp.norm(w) <= 1e5, cp.norm(f) <= 1]), x, signs=SIGNS)
+    known = rc.estimate(rc.Local(rc.Linear(1e5), 1 / N), x, signs=SIGNS)
+    assert (own._record.draws.ceilings >= known.values * (1 - 1e-6)).all()
+
+
 def test_no_value_depends_on_the_chunk_and_other_measures_work():
     whole, parts = (rc.estimate(linear(1), X, draws=8, gaussian=True, chunk=chunk) for chunk in (8, 3))
     np.testing.assert_array_equal(whole.values, parts.values)
@@ -82,6 +89,7 @@ def test_no_value_depends_on_the_chunk_and_other_measures_work():
         (lambda f, x: [f[0] >= 0, cp.abs(f - f[0] * np.arange(1, N + 1)) <= 1], "unbounded"),
         (lambda f, x: f == cp.Variable(N, boolean=True, name="on"), "on is an integer"),
         (lambda f, x: [f <= 1, cp.abs(f) >= 1], "constraint 1, .* not convex"),
+        (lambda f, x: [f == x @ [[1, 1], [0, 1e-9]] @ cp.Variable(2), cp.norm(f) <= 1], "almost no effect"),
         (lambda f, x: True, "of type bool"),
         (lambda f, x: x > 0, "of type ndarray"),
         (lambda f, x: [cp.abs(f) <= np.inf], "infinity"),
