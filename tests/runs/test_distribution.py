@@ -147,7 +147,7 @@ def test_files(tmp_path):
         assert rc.verify(path, data=data).differences
         with pytest.raises(rc.InputError, match="exists already"):
             rc.estimate(rc.Linear(), data, draws=5, out=path)
-    with pytest.raises(rc.InputError, match="pass the rc.Distribution"):
+    with pytest.raises(rc.InputError, match=r"pass the rc\.Distribution"):
         stored.extend(1)
     assert rc.load(path, data=BALL).extend(1).draws == 6
     with pytest.raises(rc.InputError, match="Distribution"):
