@@ -48,6 +48,7 @@ from .results.claims import Claim as Claim
 from .results.comparison import BoundChange as BoundChange
 from .results.comparison import Comparison as Comparison
 from .results.comparison import compare as compare
+from .results.difference import Difference as Difference
 from .results.request import estimate as estimate
 from .results.result import Estimate as Estimate
 from .results.result import load as load

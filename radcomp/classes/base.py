@@ -1,7 +1,7 @@
 """What every function class provides, and the capabilities that most add: a search, and parameters with gradients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeGuard
 
@@ -278,10 +278,29 @@ def aligned(function_class: FunctionClass, x: Array) -> Array:
     return x
 
 
+def _call_for(value: Any) -> str | None:
+    """How to make a class of somebody's model, which is known by its attributes."""
+    if hasattr(value, "named_parameters"):
+        return (
+            "rc.smallest_class(net) for the least norms that hold its weights, or "
+            "rc.Model.from_torch(net, {'*': rc.Frobenius(1.0)}) for norms of your choice"
+        )
+    if hasattr(value, "coefs_"):
+        return "rc.smallest_class(net) for the least norms that hold its weights, or rc.Learner(net) to refit it"
+    if hasattr(value, "fit"):
+        return "rc.Learner(estimator)"
+    if isinstance(value, Mapping):
+        return "rc.smallest_class(weights, activation='relu')"
+    return "rc.Model(apply, params, {'*': rc.Frobenius(1.0)})" if callable(value) else None
+
+
 def check_class(value: Any) -> None:
-    if not isinstance(value, FunctionClass):
+    if isinstance(value, FunctionClass):
+        return
+    if isinstance(value, type) or not (call := _call_for(value)):
         given = f"the type {value.__name__} itself" if isinstance(value, type) else f"a {type(value).__name__}"
         raise InputError(f"function_class is {given}; give a class such as rc.FNN((64,)) first, then the data.")
+    raise InputError(f"function_class is a {type(value).__name__}, which is one model and not a class; give {call}.")
 
 
 def searchable(function_class: FunctionClass) -> Searchable:

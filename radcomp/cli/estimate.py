@@ -39,6 +39,7 @@ CHECKS = {"true": True, "false": False, "independent": "independent"}
     type=click.Path(path_type=Path),
     help="Save a result file, which holds the data. The same command resumes it.",
 )
+@click.option("--plot", type=click.Path(path_type=Path), help="Draw the bracket and the bounds, as .png, .svg or .pdf.")
 @section(
     "The result file",
     click.option("--chunk", type=click.IntRange(1), help="Draws to hold in memory, and to save, at a time."),
@@ -60,6 +61,7 @@ def command(
     model: str | None,
     chunk: int | None,
     out: Path | None,
+    plot: Path | None,
     hash_only: bool,
     force: bool,
     **options: Any,
@@ -67,9 +69,20 @@ def command(
     """Estimate the Rademacher complexity of a class on DATA, and compare it with closed-form bounds.
 
     DATA is a file, or `digits` for the bundled sample. Every bound on a norm defaults to 1.
+
+    \b
+    Examples:
+      radcomp estimate digits --scale unit --widths 64,64 --plot digits.png
+      radcomp estimate table.csv --scale standard --weights net.safetensors --activation relu
     """
     if hash_only and not out:
         raise InputError("--hash-only is about the result file; add --out FILE.")
+    if plot:
+        from radcomp.plot import files, style
+
+        if out and plot.resolve() == out.resolve():
+            raise InputError("--plot and --out name the same file; give each its own.")
+        files.format_of(plot)  # before the search, which may be long
     if model is None:
         blueprint = Blueprint(options)
         loaded = load(data, options, tell, tokens=blueprint.takes_tokens)
@@ -84,6 +97,7 @@ def command(
     from radcomp.results import table
     from radcomp.results.request import estimate
     from radcomp.results.resuming import Destination
+    from radcomp.storage.archive import atomic
 
     destination = None
     if out:
@@ -97,3 +111,8 @@ def command(
     show(lambda: table.as_json(est) | {"total_rows": loaded.total_rows}, lambda: table.document(est, loaded.total_rows))
     if out:
         notice(f"The result is in {out}.")
+    if plot:
+        figure = files.rendered(est.plot(ax=style.blank()), files.format_of(plot))
+        with atomic(plot) as file:
+            file.write(figure)
+        notice(f"The figure is in {plot}.")

@@ -10,7 +10,7 @@ from radcomp.data.files.options import CHOICES
 
 Decorator = Callable[[Any], Any]
 COMMON_TITLE = "Common options"
-COMMON = ("kind", "widths", "rows", "scale", "labels", "draws", "seed", "effort")
+COMMON = ("kind", "widths", "weight_bound", "weights", "rows", "scale", "labels", "draws", "seed")
 """These join the options that have no section."""
 SAMPLING = "Sampling and search"
 
@@ -28,7 +28,11 @@ def section(title: str, *decorators: Decorator) -> Decorator:
 
 
 class Sectioned(click.Command):
-    """Its help begins with the common options, and gives the rest by section."""
+    """Its help begins with the common options, and gives the rest by section. With -h it stops before those."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["brief"] = "-h" in args
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {COMMON_TITLE: []}
@@ -39,6 +43,10 @@ class Sectioned(click.Command):
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)
+            if ctx.meta.get("brief") and len(sections) > 1:
+                formatter.write_paragraph()
+                formatter.write_text("--help lists all the options.")
+                break
 
 
 class NumberList(click.ParamType):

@@ -16,6 +16,8 @@ LARGEST = 1e100
 """The largest entry must lie between 1/LARGEST and LARGEST (or be 0), so that R³ fits in a float64."""
 MOST_AXES = 64
 """NumPy's own limit on the axes of an array. It also ends the descent into a list that holds itself."""
+DOMINANT_SHARE, MOST_DOMINANT, DWARFED = 0.95, 4, 4
+"""Columns dwarf the rest if they hold this share of ‖X‖²: one, or a few that leave DWARFED others for each."""
 VALUES_SHOWN = 6
 SCALES = ("none", "unit", "standard")
 
@@ -93,6 +95,15 @@ def _check_entries(name: str, entries: Array, place_of: Callable[[Any], Any]) ->
         raise InputError(f"{name} holds {what} at index {place}; drop that row or fill in a finite value.")
     if largest > LARGEST or 0 < largest < 1 / LARGEST:
         raise InputError(f"{name} has entries of size {largest:.3g}; rescale it to between 1e-100 and 1e100.")
+
+
+def dominant(squares: Array) -> tuple[list[int], float]:
+    """From the columns' sums of ``squares``: the few that dwarf the others, if any do, and their share of the total."""
+    used = np.count_nonzero(squares)
+    order = np.argsort(-squares, kind="stable")[: min(max(used // (1 + DWARFED), used > 1), MOST_DOMINANT)]
+    shares = np.cumsum(squares[order]) / (squares.sum() or 1)
+    count = int(np.searchsorted(shares, DOMINANT_SHARE)) + 1
+    return (sorted(order[:count].tolist()), float(shares[count - 1])) if count <= len(order) else ([], 0.0)
 
 
 def dense(x: Array) -> Array:

@@ -54,8 +54,8 @@ class Model(Parametric):
     """
 
     apply: Callable[[Any, Any], Any]
-    params: Any
-    constraints: Mapping[str, Constraint]
+    params: Any = None
+    constraints: Mapping[str, Constraint] = field(default_factory=dict)
     rest: Constraint | None = None
     _: KW_ONLY
     transductive: bool = False
@@ -70,6 +70,8 @@ class Model(Parametric):
         parts = self.params.values() if isinstance(self.params, Mapping) else [self.params]
         if is_module(self.apply) or any(is_module(part) or hasattr(part, "requires_grad") for part in parts):
             raise InputError("Model takes a JAX function; for PyTorch, use rc.Model.from_torch(module, constraints).")
+        if self.params is None or any(isinstance(part, Constraint) for part in parts):
+            raise InputError("Model needs the parameters too, as in rc.Model(apply, params, {'*': rc.Frobenius(1.0)}).")
         if not callable(self.apply):
             raise InputError(f"apply is a {type(self.apply).__name__}; give a function apply(params, x).")
         given = self.constraints

@@ -1,3 +1,4 @@
+from .brackets import bracket as bracket
 from .estimates import draws as draws
 from .estimates import running as running
 from .estimates import witness as witness

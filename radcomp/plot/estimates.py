@@ -18,7 +18,7 @@ from radcomp.models.model import Model
 from radcomp.plot import style
 from radcomp.plot.style import BLUE, INK, ORANGE, SKY
 from radcomp.problem.witness import multiplied, take
-from radcomp.results.result import Estimate
+from radcomp.runs.bracket import Bracket
 
 FEWEST_BINS = 5
 MOST_BINS = 40
@@ -32,12 +32,12 @@ GRID = 120
 """The points along each side at which a witness is evaluated."""
 
 
-def _check(est: Any) -> None:
-    if not isinstance(est, Estimate):
+def check_result(est: Any) -> None:
+    if not isinstance(est, Bracket):
         raise InputError(f"est is a {type(est).__name__}; give what rc.estimate or rc.load returns.")
 
 
-def _level(est: Estimate) -> str:
+def level(est: Bracket) -> str:
     return "no sampling error" if est.exhaustive else f"{percent(est.confidence)} confidence"
 
 
@@ -48,7 +48,7 @@ def _bin_edges(values: Array) -> Array:
     return np.linspace(low - margin, high + margin, bins + 1)
 
 
-def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
+def draws(est: Bracket, *, ax: Axes | None = None) -> Axes:
     """A histogram of the draws' values, less f₀'s correlation, with their mean and its bracket.
 
     Args:
@@ -64,7 +64,7 @@ def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
         rc.plot.draws(est).figure.savefig("draws.png")
         ```
     """
-    _check(est)
+    check_result(est)
     job = est._record.job
     excess = est._record.draws.excess
     ax = style.prepared(ax)
@@ -79,7 +79,7 @@ def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
         ax.axvline(est.upper, color=INK, linestyle=":", linewidth=1.3, label=f"upper end: {number(est.upper)}")
     left, right = ax.get_xlim()
     beyond = f"\n(it ends at {number(est.upper)})" if math.isfinite(est.upper) else "\n(open above)"
-    label = f"bracket, {_level(est)}" + ("" if in_view else beyond)
+    label = f"bracket, {level(est)}" + ("" if in_view else beyond)
     ax.axvspan(est.lower, min(est.upper, right), color=ORANGE, alpha=0.25, linewidth=0, zorder=1.5, label=label)
     across = "absolute correlation" if job.absolute else "correlation"
     across += " with the Gaussian noise" if job.gaussian else " with the signs"
@@ -93,7 +93,7 @@ def draws(est: Estimate, *, ax: Axes | None = None) -> Axes:
     return style.finished(ax)
 
 
-def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
+def running(est: Bracket, *, ax: Axes | None = None) -> Axes:
     """The mean of the first k draws, and the lower limit that those draws alone would have given.
 
     Args:
@@ -103,7 +103,7 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
     Returns:
         The matplotlib axes.
     """
-    _check(est)
+    check_result(est)
     if est.exhaustive:
         raise InputError(
             "these draws are all the sign vectors in a fixed order, so the first few are no random sample; "
@@ -114,11 +114,11 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
     means = np.cumsum(est._record.draws.excess) / counts
     stops = np.unique(np.geomspace(1, est.draws, CHECKPOINTS).round().astype(int))
     shorter = (replace(est._record, draws=est._record.draws.taken(slice(k))) for k in stops[:-1])
-    limits = [*(Estimate(record).lower for record in shorter), est.lower]
+    limits = [*(Bracket(record).lower for record in shorter), est.lower]
     shown = np.union1d(stops, np.geomspace(1, est.draws, CURVE_POINTS).round().astype(int))
     single = "o" if est.draws == 1 else ""
     ax.plot(shown, means[shown - 1], f"{single}-", color=BLUE, lw=2, label=style.estimate_label(exact=est.exact))
-    ax.plot(stops, limits, f"{single}--", color=BLUE, lw=1.3, label=f"lower limit, {_level(est)}")
+    ax.plot(stops, limits, f"{single}--", color=BLUE, lw=1.3, label=f"lower limit, {level(est)}")
     ax.fill_between(
         shown, np.interp(np.log(shown), np.log(stops), limits), means[shown - 1], color=BLUE, alpha=0.12, lw=0
     )
@@ -133,7 +133,7 @@ def running(est: Estimate, *, ax: Axes | None = None) -> Axes:
     return style.finished(ax)
 
 
-def _outputs(est: Estimate, i: int, points: Array) -> Array:
+def _outputs(est: Bracket, i: int, points: Array) -> Array:
     """The witness of draw ``i`` at points that need not be in the sample."""
     cls = est.function_class
     weights = take(est._record.draws.weights, i)
@@ -151,7 +151,7 @@ def _outputs(est: Estimate, i: int, points: Array) -> Array:
     return problem.network(problem.fixed | multiplied(weights), problem.inputs)
 
 
-def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = None) -> Axes:
+def witness(est: Bracket, i: int = 0, *, target: int = 0, ax: Axes | None = None) -> Axes:
     """For data in the plane, the function that attains ``est.values[i]``, under the points with their signs.
 
     Args:
@@ -169,7 +169,7 @@ def witness(est: Estimate, i: int = 0, *, target: int = 0, ax: Axes | None = Non
         rc.plot.witness(est, 3)
         ```
     """
-    _check(est)
+    check_result(est)
     i = est._record.draws.number(i)
     x = est.sample(i)
     if x.shape[1:] != (2,):

@@ -1,20 +1,27 @@
-"""A sweep's figures as files. No display is needed."""
+"""Figures as files. No display is needed."""
 
 import io
 import re
 from collections.abc import Iterator
 from itertools import combinations
+from pathlib import Path
 
 import pandas as pd
 from matplotlib.axes import Axes
 
+from radcomp.core.errors import InputError
 from radcomp.plot import style
 from radcomp.plot.columns import bound_names, settings, under_test
 from radcomp.plot.heat_map import tightness
 from radcomp.plot.sweeps import sweep
 
-FORMATS = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-"""Each with the metadata that keeps the time of writing out of the file."""
+MAKER = "made by radcomp"
+FORMATS: dict[str, dict[str, str | None]] = {
+    "png": {"Software": MAKER},
+    "svg": {"Creator": MAKER, "Date": None},
+    "pdf": {"Creator": MAKER, "CreationDate": None},
+}
+"""Each with the metadata that marks a file as radcomp's, and keeps the time of writing out of it."""
 LONGEST_STEM = 80
 """Characters, well within what file systems allow for a name."""
 
@@ -44,14 +51,29 @@ def _figures(frame: pd.DataFrame) -> Iterator[tuple[str, Axes]]:
             yield f"tightness-{pair[0]}-{pair[1]}", tightness(frame, over=pair, ax=style.blank())
 
 
+def rendered(ax: Axes, suffix: str) -> bytes:
+    buffer = io.BytesIO()
+    ax.figure.figure.savefig(buffer, format=suffix, dpi=200, metadata=FORMATS[suffix], bbox_inches="tight")
+    return buffer.getvalue()
+
+
+def format_of(path: Path) -> str:
+    """The format for a figure at ``path``, if one may be written there."""
+    suffix = path.suffix[1:].lower()
+    if suffix not in FORMATS:
+        raise InputError(f"{path} does not end in .png, .svg or .pdf; give the figure one of those names.")
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent} for the figure; make it first.")
+    if path.exists() and not (path.is_file() and MAKER.encode() in path.read_bytes()):
+        raise InputError(f"{path} exists already, and is no figure of radcomp's; choose another name, or remove it.")
+    return suffix
+
+
 def sweep_figures(frame: pd.DataFrame) -> dict[str, bytes]:
     """A plot against each swept setting and a heat map for each pair, as PNG, SVG and PDF, by the name of the file."""
     files = {}
     taken: set[str] = set()
     for name, ax in _figures(frame):
         stem = _stem(name, taken)
-        for suffix, metadata in FORMATS.items():
-            buffer = io.BytesIO()
-            ax.figure.figure.savefig(buffer, format=suffix, dpi=200, metadata=metadata, bbox_inches="tight")
-            files[f"{stem}.{suffix}"] = buffer.getvalue()
+        files |= {f"{stem}.{suffix}": rendered(ax, suffix) for suffix in FORMATS}
     return files

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from radcomp.core.arrays import Array
 from radcomp.core.document import Alert, Displayed, Document, Table, number, percent, verdict
 from radcomp.core.errors import InputError, check_real
 from radcomp.models.stored import without_code
-from radcomp.results.result import Estimate
+from radcomp.results.difference import Difference, difference
+from radcomp.results.result import Estimate, conclusions
 from radcomp.runs.record import Draws, Record
 from radcomp.storage import classes
 from radcomp.storage.archive import Location
@@ -24,6 +25,7 @@ from radcomp.storage.results import fingerprint
 ROUNDING = 1e-12
 """A change below this share of the largest value is rounding, whatever the tolerance."""
 SIDES = ("kept", "new")
+UNKNOWN_CODE = "The model has no fingerprint, so a changed value may come from its code as well as from the search."
 MOST_LISTED = 5
 """How many draws the report names among those that rose, and among those that fell."""
 
@@ -39,6 +41,8 @@ class Side(NamedTuple):
     bounds: Sequence[Bound]
     x: Array | None
     """The data, if it is at hand."""
+    summary: Mapping[str, float]
+    """The estimate and the ends of its bracket."""
     hash_only: HashOnly | None = None
 
     @property
@@ -93,6 +97,8 @@ class Comparison(Displayed):
     """What else differs between the two runs, and how to read the changes."""
     values: dict[int, tuple[float, float]]
     """The kept and the new value of each draw that rose or fell."""
+    difference: Difference | None = None
+    """Where the class or the data differs: which complexity is the larger, and by how much."""
 
     @property
     def agree(self) -> bool:
@@ -113,11 +119,14 @@ class Comparison(Displayed):
             for word, numbers in ((Alert("fell"), self.fell), ("rose", self.rose))
             for i in numbers[:MOST_LISTED]
         ]
-        if rows:
+        if self.difference:
+            parts = [*self.difference._parts(), *parts]
+        elif rows:
             parts.append(Table(("draw" if len(rows) == len(self.values) else "draw (most changed)", *SIDES, ""), rows))
         if self.bounds:
             rows = [(b.name, _bound_cell(b.kept), _bound_cell(b.new), "fails" * b.fails) for b in self.bounds]
-            parts.append(Table(("bound", *SIDES, ""), rows))
+            columns = 3 if self.difference else 4  # other bounds are no fault of another class
+            parts.append(Table(("bound", *SIDES, "")[:columns], [row[:columns] for row in rows]))
         within = percent(self.rtol)
         if self:
             title = f"Agree: all {self.draws} paired draws are within {within}."
@@ -134,13 +143,15 @@ class Comparison(Displayed):
 def _side(name: str, result: Estimate | Location) -> Side:
     if isinstance(result, Estimate):
         stored_class = without_code(result.function_class, x := result._record.job.data)
-        return Side(result._record, stored_class, fingerprint(x), result.bounds, x)
+        return Side(result._record, stored_class, fingerprint(x), result.bounds, x, conclusions(result).summary)
     if not isinstance(result, str | os.PathLike):
         raise InputError(f"{name} is a {type(result).__name__}; give an Estimate, or the path of a result file.")
     stored = read_either(result)
     job, data = stored.record.job, stored.header["data"]
     if isinstance(stored, HashOnly):
-        return Side(stored.record, stored.outline, data, stored.conclusions.bounds, None, stored)
+        return Side(
+            stored.record, stored.outline, data, stored.conclusions.bounds, None, stored.conclusions.summary, stored
+        )
     try:
         # The shape of the signs follows from the shape of the data, which even a file without the data records.
         record = replace(stored.record, job=replace(job, x=np.broadcast_to(0.0, data["shape"])))
@@ -149,7 +160,7 @@ def _side(name: str, result: Estimate | Location) -> Side:
             raise InputError("some baselines are not finite.")
     except (ValueError, TypeError) as error:
         raise stored.altered(error) from None
-    return Side(record, job.function_class, data, stored.conclusions.bounds, job.x)
+    return Side(record, job.function_class, data, stored.conclusions.bounds, job.x, stored.conclusions.summary)
 
 
 def _same_given_signs(kept: Side, new: Side, draws: int) -> bool:
@@ -213,7 +224,7 @@ def _other_problem(kept: Side, new: Side) -> Iterator[str]:
         else:
             yield f"The class differs: it was {before}, and is {after}."
     elif _has_unknown_code(kept) or _has_unknown_code(new):
-        yield "The model has no fingerprint, so a changed value may come from its code as well as from the search."
+        yield UNKNOWN_CODE
 
 
 def _has_unknown_code(side: Side) -> bool:
@@ -245,9 +256,10 @@ def _readings(kept: Draws, new: Draws, tolerance: Array) -> Iterator[str]:
 
 
 def compare(kept: Estimate | Location, new: Estimate | Location, rtol: float = 0.01) -> Comparison:
-    """Set a new result against a kept one on the same signs, draw by draw, as a regression test.
+    """Set a new result against a kept one on the same signs, draw by draw: as a regression test, or to rank two models.
 
-    The draws that both have are paired. The class and the data may differ, and the outcome says if they do.
+    The draws that both have are paired. If the class or the data differs, the outcome's ``difference`` says which
+    complexity is the larger, and by how much.
 
     Args:
         kept: The reference: an ``Estimate``, or a result file. A file's bounds and verdicts are read as stored.
@@ -288,7 +300,8 @@ def compare(kept: Estimate | Location, new: Estimate | Location, rtol: float = 0
     else:
         stderr = math.hypot(*(changes - changes.mean())) / math.sqrt(count * (count - 1)) if count > 1 else math.inf
 
-    causes = list(_other_problem(first, second)) or list(_readings(before, after, tolerance))
+    others = list(_other_problem(first, second))
+    causes = others or list(_readings(before, after, tolerance))
     outcome = Comparison(
         draws=count,
         rtol=rtol,
@@ -302,4 +315,10 @@ def compare(kept: Estimate | Location, new: Estimate | Location, rtol: float = 0
         values={int(numbers[i]): (float(before.values[i]), float(after.values[i])) for i in moved},
     )
     accept = "To accept the new result, save it in place of the kept one."
-    return outcome if outcome else replace(outcome, notes=(*outcome.notes, accept))
+    if others and others != [UNKNOWN_CODE]:
+        misses = [
+            0 if side.record.job.source == "enumerated" else 1 - side.record.job.confidence for side in (first, second)
+        ]
+        outcome = replace(outcome, difference=difference(first.summary, second.summary, max(1 - sum(misses), 0)))
+    is_kept_file = not (outcome or isinstance(kept, Estimate))
+    return replace(outcome, notes=(*outcome.notes, accept)) if is_kept_file else outcome

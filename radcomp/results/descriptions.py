@@ -20,6 +20,7 @@ from radcomp.classes.transformer import Transformer
 from radcomp.core.arrays import Array, row_norms
 from radcomp.core.document import Fact
 from radcomp.core.errors import a_few
+from radcomp.data.convert import dominant
 from radcomp.models.by_outputs import ByOutputs
 from radcomp.models.learner import Learner
 from radcomp.models.model import Model
@@ -107,6 +108,33 @@ def depth_notes(plan: Plan | None) -> list[str]:
     return [
         f"The search uses {searched} of the {plan.depth} layers, as more rarely help; the others pass their inputs on. "
         f"{check}, and the upper bounds cover them all."
+    ]
+
+
+def scale_notes(cls: FunctionClass, x: Array) -> list[str]:
+    """Where a few columns dwarf the rest, a class that is bounded in norm sees little else."""
+    inner = innermost(cls)
+    is_normed = isinstance(inner, Headed | Model) or (isinstance(inner, Kernel) and inner.kernel != "precomputed")
+    if not (is_normed and isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind == "f"):
+        return []
+    places, share = dominant(np.einsum("ij,ij->j", x, x))
+    if not places:
+        return []
+    return [
+        f"{share:.1%} of ‖X‖² is in {len(places)} of the {x.shape[1]} columns, x[:, {places}], so the result says "
+        "little about the others. If their units are arbitrary, standardise the columns."
+    ]
+
+
+def level_in_depth(cls: FunctionClass) -> list[str]:
+    """Why a sweep over depth can give one value."""
+    net = innermost(cls)
+    if not (isinstance(net, FNN) and net._plain):
+        return []
+    return [
+        "Depth itself hardly changes this class's complexity: an added ReLU layer can pass on what the first one "
+        "computes, and seldom fits the signs any better. So each layer multiplies the estimate by its weight_bound, "
+        "and at weight_bound=1 every depth gives the same value. A bound that grows faster is loose."
     ]
 
 

@@ -3,22 +3,21 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from radcomp.classes.base import FunctionClass, with_innermost
-from radcomp.core.arrays import Array
 from radcomp.core.document import Displayed, Document
 from radcomp.core.errors import InputError, check_count
 from radcomp.core.progress import progress_bar
-from radcomp.data.convert import dense
 from radcomp.problem.witness import take
-from radcomp.results.bracket import SUMMARY, Bracket
 from radcomp.results.repeating import whole_record
 from radcomp.results.table import document
 from radcomp.runs import limits
+from radcomp.runs.bracket import SUMMARY, Bracket
 from radcomp.storage import archive, hash_only, results
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,26 +33,6 @@ class Estimate(Bracket, Displayed):
         est.witness(0)  # the weights that attain est.values[0]
         ```
     """
-
-    def signs(self, i: int) -> Array:
-        """The signs of one draw.
-
-        Args:
-            i: The number of the draw, from 0.
-
-        Returns:
-            An array of shape (n,), or (n, c) for c targets. A ranking loss has one sign for each pair.
-        """
-        numbers = np.array([self._record.draws.number(i)])
-        return self._record.job.signs(numbers)[0]
-
-    def sample(self, i: int) -> Array:
-        """The data of one draw: its own sample under a ``Distribution``, and otherwise ``x``.
-
-        Args:
-            i: The number of the draw, from 0.
-        """
-        return dense(self._record.job.of_draw(self._record.draws.number(i)).data)
 
     def witness(self, i: int) -> Any:
         """The member of the class that attains ``values[i]``.
@@ -110,6 +89,19 @@ class Estimate(Bracket, Displayed):
                 the values of at most 16 draws: no witness, and no labels or other array of the class.
         """
         save(self, path, data=data)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the bracket beside the bounds, as ``rc.plot.bracket`` does.
+
+        Args:
+            ax: Where to draw; by default, on a new figure.
+
+        Returns:
+            The matplotlib axes, whose ``figure.savefig`` writes a file.
+        """
+        from radcomp.plot.brackets import bracket
+
+        return bracket(self, ax=ax)
 
     def _document(self) -> Document:
         return document(self)

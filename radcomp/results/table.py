@@ -6,8 +6,8 @@ from typing import Any
 
 from radcomp.bounds.rules import worth_showing
 from radcomp.core.document import Alert, Document, Fact, Table, number, percent, ratio, verdict
-from radcomp.results.bracket import SUMMARY, UNCONVERGED, Bracket, alarms
-from radcomp.results.descriptions import depth_notes, facts, notes
+from radcomp.results.descriptions import depth_notes, facts, notes, scale_notes
+from radcomp.runs.bracket import SUMMARY, UNCONVERGED, Bracket, alarms
 from radcomp.runs.checking import WORRYING_GAIN
 
 
@@ -57,7 +57,11 @@ def _summary(est: Bracket, total_rows: int | None) -> Table:
         ("quantity", "value", "what it is"),
         [
             ("estimate", number(est.estimate), mean),
-            ("standard error", number(est.estimate_stderr), "of that mean"),
+            (
+                "standard error",
+                number(est.estimate_stderr),
+                "the sampling noise in that mean, which can fall on either side",
+            ),
             *_check(est),
             ("lower", number(est.lower), lower),
             ("upper", number(est.upper), upper),
@@ -97,9 +101,15 @@ def _notes(est: Bracket) -> list[str]:
             own.append("Each bound of yours is its largest value on these samples.")
         if drawn.radius is None and math.isinf(est.upper):
             own.append("For bounds and an upper end, give the Distribution a radius that no row can exceed.")
+    if not est.exhaustive and est.estimate > est.upper >= est.lower:
+        own.append(
+            f"The estimate is above the upper end through sampling noise: it is a mean of {est.draws} random draws, "
+            "with the standard error shown. The complexity lies between lower and upper, and more draws settle it."
+        )
     if est.plan and est.plan.escalated:
         own.append(f"The first check gained over {WORRYING_GAIN:.0%}, so every draw was given the stronger search.")
-    return [*own, *notes(est.function_class, est._record.job.data), *depth_notes(est.plan)]
+    cls, x = est.function_class, est._record.job.data
+    return [*own, *scale_notes(cls, x), *notes(cls, x), *depth_notes(est.plan)]
 
 
 def document(est: Bracket, total_rows: int | None = None) -> Document:

@@ -161,7 +161,9 @@ def _candidates(table: SourceTable, options: Options, labels: list[int]) -> list
         unused = [j for j, why in table.unused.items() if why == kind and j not in gone]
         if unused:
             fix = "--columns names the inputs" * (kind in ("id", "target", "dates"))
-            table.tell(kind, f"Left out {_names(table, unused)}: {reason}", fix, unused)
+            has_no_name = kind == "index" and table.named(unused) == ["1"]
+            which = "the first column, which has no name" if has_no_name else _names(table, unused)
+            table.tell(kind, f"Left out {which}: {reason}", fix, unused)
     return [j for j in range(len(table.names)) if j not in gone and j not in table.unused]
 
 

@@ -9,14 +9,13 @@ from itertools import compress
 import numpy as np
 
 from radcomp.core.arrays import Array
+from radcomp.data.convert import dominant
 from radcomp.data.files.assemble import first_rows
 from radcomp.data.files.features import ColumnPlan, spans
 from radcomp.data.files.layout import YEARS
 from radcomp.data.files.options import Options, advice, listed
 from radcomp.data.files.table import SourceTable
 
-DOMINANT_SHARE = 0.95
-"""The share of ‖X‖² in one column at which that column gets a warning."""
 DISTINCT_SHARE = 0.9
 """The share of the rows with distinct values from which a column looks like an id. Real ids repeat now and then."""
 COUNTER_ROWS = 5
@@ -125,7 +124,7 @@ def _trailing_binary(table: SourceTable, places: dict[int, int], x: Array) -> li
 
 
 def warn(table: SourceTable, options: Options, features: ColumnPlan, x: Array, *, has_labels: bool) -> None:
-    """Tell of last columns that may be labels or inputs, and of one that dwarfs the others. ``x`` is (n, d)."""
+    """Tell of last columns that may be labels or inputs, and of a few that dwarf the others. ``x`` is (n, d)."""
     places = {j: span.start for j, span in spans(features).items() if features[j] is None}
     last = len(table.names) - 1
     ends = _trailing_binary(table, places, x) or [last] * (last in table.nominal and last in features)
@@ -134,12 +133,12 @@ def warn(table: SourceTable, options: Options, features: ColumnPlan, x: Array, *
         table.tell("maybe_labels", text, f"if so, add {advice('--labels', table.names, ends)}", ends)
     if len(features) < 2 or not places:
         return
-    squares = np.einsum("ij,ij->j", x, x)
-    j = max(places, key=lambda j: squares[places[j]])
-    share = squares[places[j]] / (squares.sum() or 1)
-    if share >= DOMINANT_SHARE:
-        fix = advice("--drop", table.names, [j], options.drop)
+    found, share = dominant(np.einsum("ij,ij->j", x, x))
+    large = [j for j, place in places.items() if place in found]
+    if large and len(large) == len(found):
+        fix = advice("--drop", table.names, large, options.drop)
         # With tokens, standardising works on each entry of a token, not on each column.
         fix = f"{fix} and adjust --tokens" if options.tokens else f"--scale standard, or {fix}"
-        text = f"Warning: {listed([table.names[j]])} carries {share:.1%} of ‖X‖², so it rules the result"
-        table.tell("dominant", text, f"add {fix}", [j])
+        verbs = ("carries", "it rules") if len(large) == 1 else ("carry", "they rule")
+        text = f"Warning: {listed(table.named(large))} {verbs[0]} {share:.1%} of ‖X‖², so {verbs[1]} the result"
+        table.tell("dominant", text, f"add {fix}", large)

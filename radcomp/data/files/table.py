@@ -12,7 +12,7 @@ from radcomp.core.errors import InputError
 BLOCK_ENTRIES = 2**19
 """4 MB of float64: small beside a large file, and enough to hide the cost of a Python loop."""
 UNUSED = {
-    "index": "a saved index",
+    "index": "it holds the row labels that pandas or R adds when it saves a table, and is no input",
     "row_names": "row names, since the header is one cell short",
     "empty": "empty",
     "dates": "a spreadsheet's dates",

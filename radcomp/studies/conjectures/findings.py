@@ -10,8 +10,8 @@ import numpy as np
 
 from radcomp.core.document import Alert, Displayed, Document, Table, number, percent
 from radcomp.core.errors import is_number
-from radcomp.results.bracket import alarms
 from radcomp.results.result import Estimate
+from radcomp.runs.bracket import alarms
 from radcomp.studies.conjectures.worst_case import CLAIM, quotient
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from radcomp.classes.base import FunctionClass
+from radcomp.classes.base import FunctionClass, innermost
 from radcomp.classes.local import Local
 from radcomp.classes.projection import Projection
 from radcomp.classes.settings import inner
@@ -22,11 +22,11 @@ from radcomp.data.distribution import Distribution
 from radcomp.models.learner import with_columns
 from radcomp.models.pytrees import packed
 from radcomp.results import descriptions
-from radcomp.results.bracket import alarms
 from radcomp.results.claims import BoundFunction
 from radcomp.results.request import planned
 from radcomp.results.result import Estimate, conclusions
 from radcomp.results.resuming import is_run_of
+from radcomp.runs.bracket import alarms
 from radcomp.runs.driver import run
 from radcomp.runs.job import Job
 from radcomp.search.choice import Memo, choose_solver
@@ -99,6 +99,8 @@ def _notes(swept: list[str], classes: list[FunctionClass], last: Estimate) -> li
     if "targets" in swept or ("c" in swept and "c" not in last.function_class._settings()):
         couplings = dict.fromkeys(part.heads for cls in classes for part in parts(cls) if isinstance(part, Projection))
         notes += [*(HELD_FIXED[coupling] for coupling in couplings), NO_TRANSFER]
+    if len({len(getattr(innermost(cls), "widths", ())) for cls in classes}) > 1:
+        notes += descriptions.level_in_depth(last.function_class)
     if {"width", "widths", "depth"} & set(swept):
         notes += descriptions.notes(last.function_class, last._record.job.data) + descriptions.depth_notes(last.plan)
     return notes

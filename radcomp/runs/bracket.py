@@ -67,6 +67,26 @@ class Bracket:
         """The data, or a ``Distribution``'s first sample, as a read-only array. Sparse data is made dense for this."""
         return dense(self._record.job.data)
 
+    def signs(self, i: int) -> Array:
+        """The signs of one draw.
+
+        Args:
+            i: The number of the draw, from 0.
+
+        Returns:
+            An array of shape (n,), or (n, c) for c targets. A ranking loss has one sign for each pair.
+        """
+        numbers = np.array([self._record.draws.number(i)])
+        return self._record.job.signs(numbers)[0]
+
+    def sample(self, i: int) -> Array:
+        """The data of one draw: its own sample under a ``Distribution``, and otherwise ``x``.
+
+        Args:
+            i: The number of the draw, from 0.
+        """
+        return dense(self._record.job.of_draw(self._record.draws.number(i)).data)
+
     @property
     def confidence(self) -> float:
         """The level at which ``lower`` and ``upper`` each hold."""
