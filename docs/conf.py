@@ -19,7 +19,7 @@ release = radcomp.__version__
 extensions = ["mathml", "myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 root_doc = "README"
-include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "notebooks/*.ipynb"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md", "notebooks/*.ipynb"]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 4
 myst_enable_extensions = ["dollarmath"]
@@ -43,20 +43,24 @@ html_copy_source = False
 html_show_copyright = False
 
 
+def tree(text, caption=""):
+    """The pages that the tables in ``text`` list, for the sidebar."""
+    pages = re.findall(r"^\| \[(.*?)\]\((.*?)\)", text, re.MULTILINE)
+    entries = "\n".join(f"{title} <{path}>" for title, path in pages)
+    return f"```{{toctree}}\n:hidden:\n{caption and f':caption: {caption}'}\n\n{entries}\n```"
+
+
 def navigation(readme):
     """A group in the sidebar for each table under the README's heading "The manual"."""
     manual = readme.split("\n## The manual\n")[1].split("\n## ")[0]
-    trees = []
-    for group in manual.split("\n### ")[1:]:
-        pages = re.findall(r"^\| \[(.*?)\]\((.*?)\)", group, re.MULTILINE)
-        entries = "\n".join(f"{title} <{path}>" for title, path in pages)
-        trees.append(f"```{{toctree}}\n:hidden:\n:caption: {group.splitlines()[0]}\n\n{entries}\n```")
-    return "\n\n".join(trees)
+    return "\n\n".join(tree(group, group.splitlines()[0]) for group in manual.split("\n### ")[1:])
 
 
 def append_generated(app, page, source):
     if page == root_doc:
         source[0] += "\n" + navigation(source[0])
+    elif page.endswith("/README"):
+        source[0] += "\n" + tree(source[0])
     elif page == "docs/api":
         source[0] += "\n" + references.api()
     elif page == "docs/commands":

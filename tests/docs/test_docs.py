@@ -18,10 +18,14 @@ import pytest
 import radcomp as rc
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"(?<![\w./-])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 EXAMPLES = ("python", "sh")
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def blocks(page):
@@ -74,7 +78,7 @@ def check_output(shown, printed):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(kind in EXAMPLES for kind, *_ in blocks(page))], ids=lambda page: page.name
+    "page", [page for page in PAGES if any(kind in EXAMPLES for kind, *_ in blocks(page))], ids=name_of
 )
 def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys, cli):
     monkeypatch.chdir(tmp_path)
@@ -112,7 +116,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_resolve(page):
     broken = []
     for link in links(page):
@@ -123,9 +127,14 @@ def test_links_resolve(page):
     assert not broken
 
 
-def test_readme_lists_every_page_and_notebook():
-    listed = {ROOT / link for link in links(PAGES[0])}
+def test_every_page_and_notebook_is_listed_in_a_readme():
+    listed = {(page.parent / link).resolve() for page in PAGES if page.name == "README.md" for link in links(page)}
     assert {*PAGES[1:], *ROOT.glob("notebooks/*.ipynb")} <= listed
+
+
+def test_the_manual_can_be_read_in_an_evening():
+    pages = [PAGES[0], *ROOT.glob("docs/*.md")]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 25_000
 
 
 def test_citation_has_this_version():
