@@ -300,7 +300,7 @@ def check_class(value: Any) -> None:
     if isinstance(value, type) or not (call := _call_for(value)):
         given = f"the type {value.__name__} itself" if isinstance(value, type) else f"a {type(value).__name__}"
         raise InputError(f"function_class is {given}; give a class such as rc.FNN((64,)) first, then the data.")
-    raise InputError(f"function_class is a {type(value).__name__}, which is one model and not a class; give {call}.")
+    raise InputError(f"function_class is one model ({type(value).__name__}), and not a class of them; give {call}.")
 
 
 def searchable(function_class: FunctionClass) -> Searchable:

@@ -99,7 +99,7 @@ def _check_entries(name: str, entries: Array, place_of: Callable[[Any], Any]) ->
 
 def dominant(squares: Array) -> tuple[list[int], float]:
     """From the columns' sums of ``squares``: the few that dwarf the others, if any do, and their share of the total."""
-    used = np.count_nonzero(squares)
+    used = int(np.count_nonzero(squares))
     order = np.argsort(-squares, kind="stable")[: min(max(used // (1 + DWARFED), used > 1), MOST_DOMINANT)]
     shares = np.cumsum(squares[order]) / (squares.sum() or 1)
     count = int(np.searchsorted(shares, DOMINANT_SHARE)) + 1

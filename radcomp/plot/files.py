@@ -71,7 +71,7 @@ def format_of(path: Path) -> str:
 
 def sweep_figures(frame: pd.DataFrame) -> dict[str, bytes]:
     """A plot against each swept setting and a heat map for each pair, as PNG, SVG and PDF, by the name of the file."""
-    files = {}
+    files: dict[str, bytes] = {}
     taken: set[str] = set()
     for name, ax in _figures(frame):
         stem = _stem(name, taken)

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from radcomp.classes.base import FunctionClass, with_innermost
 from radcomp.core.document import Displayed, Document
@@ -15,9 +15,6 @@ from radcomp.results.table import document
 from radcomp.runs import limits
 from radcomp.runs.bracket import SUMMARY, Bracket
 from radcomp.storage import archive, hash_only, results
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +87,7 @@ class Estimate(Bracket, Displayed):
         """
         save(self, path, data=data)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Any = None) -> Any:
         """Draw the bracket beside the bounds, as ``rc.plot.bracket`` does.
 
         Args:

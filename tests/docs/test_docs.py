@@ -86,6 +86,8 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
     names, printed = {"__name__": "__main__"}, ""
     for kind, code, line in blocks(page):
         if kind == "python":
+            if "import torch" in code:
+                pytest.importorskip("torch")
             exec(compile("\n" * line + code, str(page), "exec"), names)  # tracebacks point into the page
             printed = capsys.readouterr().out
         elif kind == "sh":

@@ -82,6 +82,8 @@ def class_at(make: Make, settings: dict[str, Any]) -> FunctionClass:
         for name in sorted(settings.keys() - SIZES.keys(), key=lambda name: (name not in ("c", "targets"), name)):
             make = _varied(make, name, settings[name])
         return make
+    if hasattr(make, "named_parameters") or hasattr(make, "fit"):
+        check_class(make)
     if not callable(make):
         raise InputError("make must be a class such as rc.FNN((64,)), or a function of the settings that gives one.")
     signature = inspect.signature(make)
