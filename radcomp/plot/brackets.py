@@ -11,7 +11,6 @@ from radcomp.plot import style
 from radcomp.plot.estimates import check_result, level
 from radcomp.plot.style import BLUE, INK, RED
 from radcomp.plot.text import plain
-from radcomp.runs.bracket import Bracket
 
 WIDE = 5
 """The axis is logarithmic if its largest value is this many times the least."""
@@ -22,7 +21,7 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-def bracket(est: Bracket, *, ax: Axes | None = None) -> Axes:
+def bracket(est: Any, *, ax: Axes | None = None) -> Axes:
     """The estimate within its bracket, beside the bounds that its table lists. ``est.plot()`` does the same.
 
     Args:
@@ -47,7 +46,7 @@ def bracket(est: Bracket, *, ax: Axes | None = None) -> Axes:
         ax.set(xscale="log", xlim=(least / (most / least) ** 0.08, most * (most / least) ** 0.16))
     else:
         margin = (most - least) or abs(most) or 1.0
-        ax.set_xlim(least - 0.08 * margin, most + 0.16 * margin)
+        ax.set_xlim(least - 0.12 * margin, most + 0.2 * margin)
     end = min(est.upper, ax.get_xlim()[1])
     span = f"{number(est.lower)} to {number(est.upper)}" if end == est.upper else f"at least {number(est.lower)}"
     ax.axvspan(est.lower, end, color=BLUE, alpha=0.15, linewidth=0, label=f"bracket, {level(est)}:\n{span}")

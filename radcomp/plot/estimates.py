@@ -48,7 +48,7 @@ def _bin_edges(values: Array) -> Array:
     return np.linspace(low - margin, high + margin, bins + 1)
 
 
-def draws(est: Bracket, *, ax: Axes | None = None) -> Axes:
+def draws(est: Any, *, ax: Axes | None = None) -> Axes:
     """A histogram of the draws' values, less f₀'s correlation, with their mean and its bracket.
 
     Args:
@@ -93,7 +93,7 @@ def draws(est: Bracket, *, ax: Axes | None = None) -> Axes:
     return style.finished(ax)
 
 
-def running(est: Bracket, *, ax: Axes | None = None) -> Axes:
+def running(est: Any, *, ax: Axes | None = None) -> Axes:
     """The mean of the first k draws, and the lower limit that those draws alone would have given.
 
     Args:
@@ -151,7 +151,7 @@ def _outputs(est: Bracket, i: int, points: Array) -> Array:
     return problem.network(problem.fixed | multiplied(weights), problem.inputs)
 
 
-def witness(est: Bracket, i: int = 0, *, target: int = 0, ax: Axes | None = None) -> Axes:
+def witness(est: Any, i: int = 0, *, target: int = 0, ax: Axes | None = None) -> Axes:
     """For data in the plane, the function that attains ``est.values[i]``, under the points with their signs.
 
     Args:
