@@ -1,6 +1,6 @@
 """Limits on the true mean of scores in [0, 1]: Clopper-Pearson's, that from a KL divergence, and joint ones.
 
-The theorems that the docstrings name are proved in docs/mean-limits.md.
+The theorems that the docstrings name are proved in docs/proofs/mean-limits.md.
 """
 
 import math

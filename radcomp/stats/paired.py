@@ -1,6 +1,6 @@
 """The columns that paired tests cannot rule out as the best, for scores in [0, 1].
 
-The theorems that the docstrings name are proved in docs/mean-limits.md.
+The theorems that the docstrings name are proved in docs/proofs/mean-limits.md.
 """
 
 import math
