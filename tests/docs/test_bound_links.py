@@ -54,4 +54,4 @@ def test_the_own_names_in_the_tables_are_those_of_the_code_and_link_to_proofs():
     tables = "\n".join(line for line in PAGE.splitlines() if line.startswith("|"))
     shown = re.findall(r"`(radcomp/[\w-]+)`", tables)
     assert set(shown) == {name for name in bound_names() if name.startswith("radcomp/")}
-    assert re.findall(r"\[`(radcomp/[\w-]+)`\]\(proofs[\w-]*\.md[^)]*\)", tables) == shown
+    assert re.findall(r"\[`(radcomp/[\w-]+)`\]\(proofs/[\w-]+\.md[^)]*\)", tables) == shown
