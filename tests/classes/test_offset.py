@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import circle, random_signs, sphere
+from reference import all_signs, circle, random_signs, sphere
 
 import radcomp as rc
 
@@ -60,3 +60,20 @@ def test_finite_classes_and_stumps_can_be_negative(tmp_path):
     for base in (rc.Finite(), rc.Stumps()):
         with pytest.raises(rc.InputError, match="raise r"):
             rc.estimate(rc.Local(base, 0.01), x)
+
+
+def test_both_limits_cover_a_negative_offset_complexity():
+    table = 1 + np.random.default_rng(0).random((8, 3))
+    truth = (all_signs(8) @ table / 8 - 0.5 * (table**2).mean(0)).max(1).mean()
+    runs = [rc.estimate(rc.Offset(rc.Finite(), 0.5), table, draws=24, seed=s, confidence=0.8) for s in range(60)]
+    assert truth < 0
+    assert sum(est.lower > truth for est in runs) <= 12 >= sum(est.upper < truth for est in runs)
+    assert np.median([est.upper - est.lower for est in runs]) < 0.3 * abs(truth)
+
+
+def test_both_limits_cover_an_expected_offset_complexity():
+    """On coin flips the supremum is that of w·s − w²/2 for the mean s of 4 signs, so its mean is E s²/2 = 1/8."""
+    coins = rc.Distribution(lambda rng, n: rng.choice([-1.0, 1.0], (n, 1)), 4, radius=1.0)
+    runs = [rc.estimate(rc.Offset(rc.Linear(), 0.5), coins, draws=16, seed=s, confidence=0.8) for s in range(15)]
+    assert sum(est.lower > 1 / 8 for est in runs) <= 3 >= sum(est.upper < 1 / 8 for est in runs)
+    assert max(est.upper for est in runs) < 0.5
