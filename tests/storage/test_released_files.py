@@ -84,7 +84,7 @@ def test_a_proof_may_be_gained_but_not_claimed(copy):
 def test_the_schema_has_every_setting_and_per_draw_array():
     assert set(schema.PER_DRAW) == {*PER_DRAW, "exact"}
     stored_apart = {"function_class", "x", "given", "claims", "labels", "checking", "time_budget", "stored_bounds"}
-    assert set(schema.SETTINGS) == {each.name for each in fields(Job)} - stored_apart - {"reading"}
+    assert set(schema.SETTINGS) == {each.name for each in fields(Job)} - stored_apart - {"reading", "distribution"}
 
 
 def test_entries_with_a_default_may_be_missing_and_unknown_ones_are_ignored(copy):
