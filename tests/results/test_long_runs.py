@@ -53,9 +53,9 @@ def test_ctrl_c_leaves_a_valid_result_that_resumes(tmp_path, solved, lose_chunks
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_kill_9_loses_at_most_one_chunk(tmp_path, cli, solved):
     code = """
-import os, signal, radcomp.cli, radcomp.runs.driver as driver
-solve = driver.Worker.solve
-driver.Worker.solve = lambda self, k: os.kill(os.getpid(), signal.SIGKILL) if k[0] == 48 else solve(self, k)
+import os, signal, radcomp.cli, radcomp.runs.worker as worker
+solve = worker.Worker.solve
+worker.Worker.solve = lambda self, k: os.kill(os.getpid(), signal.SIGKILL) if k[0] == 48 else solve(self, k)
 radcomp.cli.main()"""
     out = tmp_path / "result"
     assert (
