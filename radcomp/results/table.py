@@ -5,7 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from radcomp.bounds.rules import worth_showing
+from radcomp.classes.base import innermost
 from radcomp.core.document import Alert, Document, Fact, Table, number, percent, ratio, verdict
+from radcomp.models.stored import STORED
 from radcomp.results.descriptions import depth_notes, facts, notes, scale_notes
 from radcomp.runs.bracket import SUMMARY, UNCONVERGED, Bracket, alarms
 from radcomp.runs.checking import WORRYING_GAIN
@@ -99,7 +101,10 @@ def _notes(est: Bracket) -> list[str]:
         own.append("The limits are for the mean over samples, if their rows are independent.")
         if est._record.job.claims:
             own.append("Each bound of yours is its largest value on these samples.")
-        if drawn.radius is None and math.isinf(est.upper):
+        inner = innermost(est.function_class)
+        if math.isinf(est.upper) and inner._settings().get("output_bound", 0) is None:
+            own.append("For an upper end, give the class an output_bound that holds for every sample.")
+        elif math.isinf(est.upper) and drawn.radius is None and inner._kind not in STORED:
             own.append("For bounds and an upper end, give the Distribution a radius that no row can exceed.")
     if not est.exhaustive and est.estimate > est.upper >= est.lower:
         own.append(

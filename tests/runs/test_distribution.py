@@ -108,6 +108,7 @@ def test_other_classes_get_a_limit_from_the_range_or_none():
     est = rc.estimate(rc.Linear(), replace(BALL, radius=None), draws=4)
     assert (est.upper, est.bounds) == (np.inf, ())
     assert "give the Distribution a radius" in str(est)
+    assert "an output_bound" in str(rc.estimate(rc.Oracle(lambda signs, x: signs), BALL, draws=2))
 
 
 def test_a_searched_class_is_solved_and_checked_as_on_each_sample():
