@@ -63,6 +63,11 @@ def inner(outer: Settings) -> dict[str, Any]:
     return {name: value for name, value in outer._settings().items() if isinstance(value, Settings)}
 
 
+def parts(outer: Settings) -> list[Any]:
+    """This class, and all those inside it at any depth."""
+    return [outer, *(part for wrapped in inner(outer).values() for part in parts(wrapped))]
+
+
 def radii(owner: Settings) -> dict[str, float | tuple[float, ...]]:
     """The class's own settings that are radii."""
     found = {each.name: getattr(owner, each.name) for each in fields(owner) if each.metadata.get("radius")}

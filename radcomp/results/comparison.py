@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -41,8 +41,8 @@ class Side(NamedTuple):
     bounds: Sequence[Bound]
     x: Array | None
     """The data, if it is at hand."""
-    summary: Mapping[str, float]
-    """The estimate and the ends of its bracket."""
+    summary: Callable[[], Mapping[str, float]]
+    """Gives the estimate and the ends of its bracket. They can take a simulation, and only a ranking needs them."""
     hash_only: HashOnly | None = None
 
     @property
@@ -143,15 +143,14 @@ class Comparison(Displayed):
 def _side(name: str, result: Estimate | Location) -> Side:
     if isinstance(result, Estimate):
         stored_class = without_code(result.function_class, x := result._record.job.data)
-        return Side(result._record, stored_class, fingerprint(x), result.bounds, x, conclusions(result).summary)
+        return Side(result._record, stored_class, fingerprint(x), result.bounds, x, lambda: conclusions(result).summary)
     if not isinstance(result, str | os.PathLike):
         raise InputError(f"{name} is a {type(result).__name__}; give an Estimate, or the path of a result file.")
     stored = read_either(result)
     job, data = stored.record.job, stored.header["data"]
+    bounds, summary = stored.conclusions.bounds, stored.conclusions.summary
     if isinstance(stored, HashOnly):
-        return Side(
-            stored.record, stored.outline, data, stored.conclusions.bounds, None, stored.conclusions.summary, stored
-        )
+        return Side(stored.record, stored.outline, data, bounds, None, lambda: summary, stored)
     try:
         # The shape of the signs follows from the shape of the data, which even a file without the data records.
         record = replace(stored.record, job=replace(job, x=np.broadcast_to(0.0, data["shape"])))
@@ -160,7 +159,7 @@ def _side(name: str, result: Estimate | Location) -> Side:
             raise InputError("some baselines are not finite.")
     except (ValueError, TypeError) as error:
         raise stored.altered(error) from None
-    return Side(record, job.function_class, data, stored.conclusions.bounds, job.x, stored.conclusions.summary)
+    return Side(record, job.function_class, data, bounds, job.x, lambda: summary)
 
 
 def _same_given_signs(kept: Side, new: Side, draws: int) -> bool:
@@ -319,6 +318,6 @@ def compare(kept: Estimate | Location, new: Estimate | Location, rtol: float = 0
         misses = [
             0 if side.record.job.source == "enumerated" else 1 - side.record.job.confidence for side in (first, second)
         ]
-        outcome = replace(outcome, difference=difference(first.summary, second.summary, max(1 - sum(misses), 0)))
+        outcome = replace(outcome, difference=difference(first.summary(), second.summary(), max(1 - sum(misses), 0)))
     is_kept_file = not (outcome or isinstance(kept, Estimate))
     return replace(outcome, notes=(*outcome.notes, accept)) if is_kept_file else outcome

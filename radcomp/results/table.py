@@ -46,15 +46,22 @@ def _check(est: Bracket) -> list[tuple[str, str, str]]:
     return [("search check", gain, f"evidence, not a bound: {whose} gain on {count} of the draws")]
 
 
+def _facts(est: Bracket) -> list[Fact]:
+    """Under a distribution, those of the first sample would mislead."""
+    job = est._record.job
+    if not job.distribution:
+        return facts(job.function_class, job.data)
+    radius = job.distribution.radius
+    return [] if radius is None else [Fact("R", radius, "the given radius, checked on every row")]
+
+
 def _summary(est: Bracket, total_rows: int | None) -> Table:
     n = len(est._record.job.data)
     mean, lower, upper = _meanings(est)
     size = " × ".join(map(str, est._record.job.data.shape[1:]))
     rows = ("rows", f"{n} of {total_rows or n}", f"n, each of size {size}" if size else "n")
-    known = facts(est.function_class, est._record.job.data)
-    if drawn := est._record.job.distribution:
+    if est._record.job.distribution:
         rows = ("rows", str(n), f"{rows[2]}; each draw has a sample of its own")
-        known = [] if drawn.radius is None else [Fact("R", drawn.radius, "the given radius, checked on every row")]
     return Table(
         ("quantity", "value", "what it is"),
         [
@@ -69,7 +76,7 @@ def _summary(est: Bracket, total_rows: int | None) -> Table:
             ("upper", number(est.upper), upper),
             ("upper ÷ lower", ratio(est.upper, est.lower), "the width of the bracket"),
             rows,
-            *[(symbol, number(value), meaning) for symbol, value, meaning in known],
+            *[(symbol, number(value), meaning) for symbol, value, meaning in _facts(est)],
         ],
     )
 
@@ -128,7 +135,7 @@ def as_json(est: Bracket) -> dict[str, Any]:
         "class": repr(est.function_class),
         "n": len(est._record.job.data),
         "d": est._record.job.data.shape[-1],
-        "facts": {symbol: value for symbol, value, _ in facts(est.function_class, est._record.job.data)},
+        "facts": {symbol: value for symbol, value, _ in _facts(est)},
         "distribution": (drawn := est._record.job.distribution) and {"radius": drawn.radius},
         **{name: getattr(est._record.job, name) for name in ("seed", "gaussian", "absolute", "confidence", "effort")},
         **{name: getattr(est, name) for name in ("draws", "exact", "exhaustive", "solver", "diagnostics")},

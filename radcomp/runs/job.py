@@ -8,7 +8,7 @@ from typing import Any
 
 from radcomp.bounds import Bound, Sample
 from radcomp.classes.base import FunctionClass
-from radcomp.classes.settings import check_range, inner
+from radcomp.classes.settings import check_range, parts
 from radcomp.core import sizes
 from radcomp.core.arrays import Array, same_data
 from radcomp.core.errors import InputError, check_choice, check_count, check_real, check_share
@@ -23,11 +23,6 @@ MOST_ENUMERATED = 20
 """The most signs in a draw for which all sign vectors may be gone through."""
 SCATTER = 0x9E3779B1
 """An odd multiplier that spreads the first numbers over an enumeration, whose first sign vectors are nearly alike."""
-
-
-def _per_example(function_class: FunctionClass) -> list[str]:
-    inside = (name for wrapped in inner(function_class).values() for name in _per_example(wrapped))
-    return [*function_class._per_example(), *inside]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +81,9 @@ class Job:
             raise InputError(f"{fixed} cannot be combined with {fresh}, which needs fresh draws; drop one of them.")
         if self.distribution and self.source == "enumerated":
             raise InputError("exhaustive cannot be combined with a Distribution, whose samples are random; drop it.")
-        if self.distribution and (named := _per_example(self.function_class)):
+        if self.distribution and (
+            named := [name for part in parts(self.function_class) for name in part._per_example()]
+        ):
             raise InputError(
                 f"the class has {named[0]} for the rows of one sample, and a Distribution draws other rows; give that "
                 "sample as the data, or use a class that needs only the rows."

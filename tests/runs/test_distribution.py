@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import binom
 
 import radcomp as rc
+from radcomp.results.table import as_json
 from radcomp.runs import limits
 from radcomp.runs.job import Job
 from radcomp.runs.record import Draws, Record
@@ -47,6 +48,7 @@ def test_each_draw_has_its_own_sample_whatever_the_chunks():
     again = rc.estimate(rc.Linear(2.0), BALL, draws=4, seed=3, chunk=3).extend(2)
     np.testing.assert_array_equal(again.values, est.values)
     assert "Expected Rademacher" in str(est)
+    assert as_json(rc.estimate(rc.Linear(), replace(BALL, radius=2.0), draws=2))["facts"] == {"R": 2.0}
     assert est.bounds.least_proved.value == pytest.approx(2 / sqrt(30))
     assert rc.upper_bounds(rc.Linear(2.0), BALL).least_proved.value == pytest.approx(2 / sqrt(30))
 

@@ -13,7 +13,7 @@ import pandas as pd
 from radcomp.classes.base import FunctionClass, innermost
 from radcomp.classes.local import Local
 from radcomp.classes.projection import Projection
-from radcomp.classes.settings import inner
+from radcomp.classes.settings import inner, parts
 from radcomp.core.arrays import Weights, held_in, is_sparse
 from radcomp.core.errors import InputError, check_count, check_share
 from radcomp.core.progress import progress_bar
@@ -34,7 +34,7 @@ from radcomp.storage import results
 from radcomp.storage.archive import Location
 from radcomp.studies.sweep.folder import point_files, write
 from radcomp.studies.sweep.growth import Measured, exponents, fixed_point, is_one_curve, is_star_shaped
-from radcomp.studies.sweep.nested import Relay, coverage, parts, size_of
+from radcomp.studies.sweep.nested import Relay, coverage, size_of
 from radcomp.studies.sweep.points import Cases, Make, grid
 from radcomp.studies.sweep.table import as_files
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from radcomp.classes.base import FunctionClass, innermost, is_parametric
-from radcomp.classes.settings import inner, radii
+from radcomp.classes.settings import inner, parts, radii
 from radcomp.core.arrays import Weights
 from radcomp.models.model import Model
 from radcomp.results.result import Estimate
@@ -17,10 +17,6 @@ from radcomp.runs.worker import Worker
 from radcomp.studies.sweep.points import SIZES
 
 WIDTHS = ("width", "widths")
-
-
-def parts(function_class: FunctionClass) -> list[FunctionClass]:
-    return [function_class, *(part for wrapped in inner(function_class).values() for part in parts(wrapped))]
 
 
 def _widths(function_class: FunctionClass) -> tuple[int, ...]:
